@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+# Cap'n Proto's CMake package needs C.
+project(replisome VERSION 0.1.0 LANGUAGES C CXX)
+
+include(CTest)
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(models)
+add_subdirectory(schemas)
+add_subdirectory(actors)
+add_subdirectory(sdk/cpp)
+add_subdirectory(cli)
+add_subdirectory(tools)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

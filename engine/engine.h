@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "engine/events.h"
+#include "engine/model_info.h"
+#include "engine/options.h"
+#include "engine/request.h"
+#include "engine/state/transfer.h"
+
+namespace replisome::engine {
+
+/// A model, its cache and the thread that steps them. Every call is thread-safe and none waits for a step.
+class Engine {
+ public:
+  /// Loads the model. Throws InputError for a bad checkpoint or option.
+  explicit Engine(const EngineOptions& options);
+  /// Drops every job without an event. Pieces and reservations must be released first.
+  ~Engine();
+
+  const ModelInfo& info() const;
+  EngineLoad load() const;
+
+  /// Checks and tokenizes. Throws InputError: a bad parameter, an empty prompt, more than the context or cache holds.
+  Job prepare(GenerateRequest request) const;
+
+  /// Prefills here and decodes. Events: TokenEvent until one finishes.
+  JobId generate(Job job, OnEvent on_event);
+
+  /// Prefills for another worker. Events: StateManifest, StatePiece for each page as its chunk ends and then for the
+  /// Hyena state, and last Prefilled.
+  JobId prefill(Job job, OnEvent on_event);
+
+  /// False if the prompt is too long for reserve(), which only an engine that hands off to itself finds.
+  bool can_reserve(const Job& job) const;
+  /// Waits for room, to decode what another worker prefills. Events: Reserved; after resume(), as for generate().
+  JobId reserve(Job job, OnEvent on_event);
+  /// Starts decoding a reserved job, with `first` as its first TokenEvent. It fails if a piece is missing.
+  void resume(JobId job, SampledToken first);
+
+  /// Ends a job in any phase and frees its room. An event may still arrive after the call. An ended job is ignored.
+  void cancel(JobId job);
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace replisome::engine

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace replisome::engine {
+
+/// What a loaded model is, and what it costs.
+struct ModelInfo {
+  std::string name;
+  std::string fingerprint;  // hash of the shape and the weights, in hex
+  std::string precision;    // "bf16" or "fp32". State moves between workers with equal fingerprint and precision
+  std::string arithmetic;   // such as "cpu avx2, bf16, hopper-fp8 off, scan". Equal ones give equal bits
+  int context = 0;
+  int threads = 0;
+
+  size_t weight_bytes = 0;       // resident
+  size_t step_weight_bytes = 0;  // read by one step
+  size_t slot_bytes = 0;         // of one sequence's Hyena state
+  size_t page_bytes = 0;         // of one KV page, over all layers
+  int page_tokens = 0;
+  double matrix_flops = 0;     // a token, in the linear layers
+  double attention_flops = 0;  // a token, for each token that it attends to
+};
+
+}  // namespace replisome::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace replisome::engine {
+
+enum class Device { kAuto, kCpu, kCuda };
+enum class Precision { kBf16, kFp32 };
+enum class HopperFp8 { kAuto, kEmulate, kFirstBlock, kOff };
+enum class LongConv { kAuto, kScan, kFft };
+
+struct EngineOptions {
+  std::string model = "demo";
+  std::string config;
+  Device device = Device::kAuto;
+  std::string cpu_isa = "auto";  // or avx512, avx2, portable
+  int threads = 0;               // 0: every core that this process may use
+  Precision precision = Precision::kBf16;
+  HopperFp8 hopper_fp8 = HopperFp8::kAuto;
+  LongConv long_conv = LongConv::kAuto;
+
+  int prefill_chunk = 512;  // prompt tokens a step
+  int max_batch = 32;       // sequences a step
+  size_t cache_bytes = size_t{2} << 30;
+  /// This engine also prefills the state that it reserves room for, so reservations must leave it half the cache.
+  bool hands_off_to_itself = false;
+  /// Fills freed slots and pages with NaN, so that a test notices any read of stale state.
+  bool poison_freed_state = false;
+};
+
+}  // namespace replisome::engine

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+# Test code waits on the compiler far longer than it runs.
+add_compile_options(-O1)
+add_compile_definitions(REPLISOME_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+# replisome_test(NAME SOURCES ... LIBRARIES ...). Suites named Slow* run only in `make test-full`.
+function(replisome_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "-Slow*:*/Slow*"
+                       PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_FILTER "Slow*:*/Slow*"
+                       PROPERTIES TIMEOUT 1800 LABELS slow)
+endfunction()
+
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(actors)
+add_subdirectory(sdk)
+add_subdirectory(cli)
