@@ -1,0 +1,35 @@
+# Fronts set-up and the CMake presets. See docs/development.md.
+JOBS ?= $(shell nproc)
+
+.PHONY: build demo test test-full lint format
+.NOTPARALLEL:
+
+# A new build folder starts without the tests, so that the program needs none of their packages.
+build:
+	@tools/setup.sh build
+	@test -f build/build.ninja || cmake --preset default -DBUILD_TESTING=OFF
+	cmake --build --preset default -j $(JOBS) --target replisome
+
+demo: build
+	@tools/setup.sh demo
+	@tools/demo.sh
+
+test:
+	@tools/setup.sh build demo test
+	cmake --preset default
+	cmake --build --preset default -j $(JOBS)
+	ctest --preset default -j $(JOBS)
+
+test-full: test
+	ctest --preset slow -j $(JOBS)
+	cmake --preset sanitize
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
+
+lint:
+	@tools/setup.sh build test lint
+	JOBS=$(JOBS) tools/lint.sh
+
+format:
+	@tools/setup.sh lint
+	tools/lint.sh --format
