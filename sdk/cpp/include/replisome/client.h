@@ -1,0 +1,167 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace replisome {
+
+enum class ErrorCode {
+  kInvalidRequest,  // the request, or an address, is at fault; trying again will not help
+  kUnavailable,     // no coordinator answers, it was lost, or it has no decode worker
+  kOverloaded,      // the coordinator holds too many requests; try again later
+  kWorkerFailure,   // a worker failed or was lost while it held the request
+  kCancelled,
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  ErrorCode code() const { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+struct GenerateRequest {
+  std::string prompt;
+  int64_t max_new_tokens = 100;
+  double temperature = 1;
+  std::optional<int64_t> top_k;  // empty: the model's default
+  double top_p = 0;
+  double min_p = 0;
+  std::optional<uint64_t> seed;  // empty: one is drawn, below 2^53 so that any JSON reader keeps it exact
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  bool dna_only = false;
+  bool keep_case = false;
+};
+
+struct Token {
+  int64_t position = 0;  // absolute: the first new token is at the prompt's length
+  int32_t id = 0;
+  float logprob = 0;  // before temperature and filters
+  std::string text;   // valid UTF-8 that this token releases; empty while a stop string may be beginning
+};
+
+enum class FinishReason { kLength, kStop };
+
+struct Usage {
+  int64_t prompt_tokens = 0;
+  int64_t completion_tokens = 0;
+};
+
+/// Measured by the client, from the request's start to a token's arrival.
+struct Timing {
+  double first_token_ms = 0;
+  double total_ms = 0;
+};
+
+struct Model {
+  std::string name;
+  std::string fingerprint;  // of the shape and the weights
+  std::string precision;
+  std::string arithmetic;  // workers with equal fingerprint and arithmetic give equal bits
+};
+
+struct GenerateResult {
+  std::string completion;
+  std::vector<int32_t> token_ids;
+  std::vector<float> logprobs;
+  FinishReason finish_reason = FinishReason::kLength;
+  uint64_t seed = 0;
+  Usage usage;
+  Timing timing;
+  bool handed_off = false;  // a prefill worker read the prompt and sent its state to the decode worker
+  Model model;              // of the decode worker that answered
+};
+
+enum class WorkerRole { kPrefill, kDecode };
+
+struct WorkerStatus {
+  WorkerRole role = WorkerRole::kDecode;
+  std::string address;
+  Model model;
+  bool healthy = true;
+  int64_t running = 0;
+  int64_t waiting = 0;
+  int64_t pages_in_use = 0;
+  int64_t pages = 0;
+  int64_t slots_in_use = 0;
+  int64_t slots = 0;
+  uint64_t page_bytes = 0;
+  uint64_t slot_bytes = 0;
+  uint64_t preemptions = 0;
+  uint64_t handoffs = 0;  // sent by a prefill worker, or received whole by a decode worker
+  uint64_t handoff_bytes = 0;
+};
+
+struct ClusterStatus {
+  std::vector<WorkerStatus> workers;  // prefill workers first, then by address
+};
+
+/// One request's answer. Tokens gather in the background, so streams may be read in any order and at any pace. One
+/// thread reads a stream; any thread may cancel it.
+class Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  /// Cancels the request if it has not ended.
+  ~Stream();
+
+  /// Waits for the next token; empty after the last. Throws Error once the tokens before a failure have been read.
+  std::optional<Token> next();
+  /// True as soon as next() would not wait; false if `timeout` passes first.
+  bool wait_for(std::chrono::milliseconds timeout);
+  /// Waits for the end, and gives the whole answer whatever next() has read. Throws Error.
+  GenerateResult result();
+  /// Ends the request with ErrorCode::kCancelled and frees its room on the workers, unless it has ended already.
+  void cancel();
+  uint64_t seed() const;
+
+ private:
+  friend class Client;
+  struct State;
+  explicit Stream(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+struct ClientOptions {
+  /// How long to wait for a coordinator's first answer.
+  std::chrono::milliseconds connect_timeout{5000};
+  /// A closed connection is noticed within one heartbeat.
+  std::chrono::milliseconds heartbeat{1000};
+  /// A coordinator that answers no heartbeat for this long is given up. A request itself may take any time.
+  std::chrono::milliseconds peer_timeout{10000};
+  /// The ZeroMQ context of a coordinator in this process, to reach its inproc:// address. Empty: a new context.
+  std::shared_ptr<void> context;
+};
+
+/// A connection to a cluster, for any number of requests at once. Every call is thread-safe.
+class Client {
+ public:
+  /// Connects to the first of `coordinators` (HOST:PORT or [IPV6]:PORT; a name may resolve to many) that answers.
+  /// Throws Error: kInvalidRequest for a malformed address, kUnavailable if none answers.
+  explicit Client(std::vector<std::string> coordinators, ClientOptions options = {});
+  /// Cancels the requests that have not ended. Their streams stay readable.
+  ~Client();
+
+  /// Starts a request. If the coordinator was lost it first connects again, and throws Error (kUnavailable) if it
+  /// cannot; every other error comes from the stream.
+  Stream stream(GenerateRequest request);
+  /// Runs a request to its end. Throws Error.
+  GenerateResult generate(GenerateRequest request);
+  /// Asks every worker for its present load. Throws Error.
+  ClusterStatus status();
+
+ private:
+  friend class Stream;
+  class Connection;
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace replisome
