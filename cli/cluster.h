@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "actors/node.h"
+#include "cli/flags.h"
+#include "cli/model_options.h"
+#include "replisome/client.h"
+
+namespace replisome::cli {
+
+constexpr const char* kDefaultCoordinator = "127.0.0.1:7410";
+
+/// A running cluster to connect to, or else the model of an embedded one.
+struct ClusterOptions {
+  std::vector<std::string> connect;
+  ModelOptions model;
+
+  void declare(Flags& flags);
+  /// Throws InputError if the user gave both.
+  void check(const Flags& flags) const;
+};
+
+/// A connected client, with the embedded cluster behind it where there is one.
+class Cluster {
+ public:
+  explicit Cluster(const ClusterOptions& options);
+
+  Client& client() { return *client_; }
+  /// Null unless the cluster is embedded.
+  engine::Engine* engine() { return engine_.get(); }
+
+ private:
+  std::shared_ptr<engine::Engine> engine_;
+  std::unique_ptr<actors::Node> node_;
+  std::unique_ptr<Client> client_;
+};
+
+}  // namespace replisome::cli

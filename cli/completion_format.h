@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "replisome/client.h"
+
+namespace replisome::cli {
+
+/// One line, valid UTF-8 whatever the id and the prompt hold.
+std::string jsonl_record(const std::string& id, const std::string& prompt, const GenerateResult& result,
+                         bool with_logprobs);
+
+/// One record. Where the model wrote something other than a letter, it has an N, and its header counts them.
+std::string fasta_record(const std::string& id, const GenerateResult& result);
+
+}  // namespace replisome::cli

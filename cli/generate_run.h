@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/command.h"
+#include "cli/generate_plan.h"
+#include "cli/output_file.h"
+#include "replisome/client.h"
+
+namespace replisome::cli {
+
+enum class CompletionFormat { kText, kJsonl, kFasta };
+
+struct CompletionStyle {
+  CompletionFormat format = CompletionFormat::kText;
+  bool with_logprobs = false;
+};
+
+/// Runs the plan and writes its outputs in order. A request that fails is logged, and the others go on.
+ExitStatus run_plan(const GeneratePlan& plan, Client& client, CompletionStyle style, OutputFile& output);
+
+}  // namespace replisome::cli

@@ -1,0 +1,49 @@
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+
+#include "cli/command.h"
+#include "cli/output_file.h"
+#include "cli/text.h"
+#include "engine/errors.h"
+#include "replisome/client.h"
+
+namespace replisome::cli {
+namespace {
+
+ExitStatus report(const std::exception& error, ExitStatus status) {
+  spdlog::error("{}", printable(error.what()));
+  return status;
+}
+
+ExitStatus run_program(int argc, const char* const* argv) {
+  const std::vector<CommandEntry> commands = {
+      {"generate", "Continue DNA prompts", generate_command()},
+      {"serve", "Run a coordinator, a worker, or a whole cluster", serve_command()},
+      {"status", "List a cluster's workers and their load", status_command()},
+  };
+  try {
+    return dispatch(commands, argc, argv);
+  } catch (const OutputClosed&) {
+    return ExitStatus::kFailure;
+  } catch (const engine::InputError& error) {
+    return report(error, ExitStatus::kBadInput);
+  } catch (const Error& error) {
+    return report(error, error.code() == ErrorCode::kInvalidRequest ? ExitStatus::kBadInput : ExitStatus::kFailure);
+  } catch (const std::bad_alloc&) {
+    return report(std::runtime_error("out of memory"), ExitStatus::kFailure);
+  } catch (const std::exception& error) {
+    return report(error, ExitStatus::kFailure);
+  }
+}
+
+}  // namespace
+}  // namespace replisome::cli
+
+int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("replisome"));
+  spdlog::set_pattern("replisome: %^%l%$: %v");
+  return static_cast<int>(replisome::cli::run_program(argc, argv));
+}

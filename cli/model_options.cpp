@@ -1,0 +1,65 @@
+#include "cli/model_options.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "cli/text.h"
+#include "engine/engine.h"
+#include "engine/errors.h"
+
+namespace replisome::cli {
+namespace {
+
+constexpr const char* kModelHeading = "Model";
+
+}  // namespace
+
+void ModelOptions::declare(Flags& flags) {
+  using engine::Device;
+  using engine::HopperFp8;
+  using engine::LongConv;
+  using engine::Precision;
+
+  flags.group(kModelHeading);
+  flags.text("--model", "MODEL", engine.model, "demo, a folder, a .pt file, or random:NAME for benchmarks");
+  flags.text("--config", "FILE|NAME", engine.config, "The shape of a .pt file: a YAML file or a released model's name");
+  flags.choice("--device", engine.device, {{"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"cuda", Device::kCuda}},
+               "Where the model runs; this version has only the CPU");
+  flags.choice("--cpu-isa", engine.cpu_isa,
+               {{"auto", "auto"}, {"avx512", "avx512"}, {"avx2", "avx2"}, {"portable", "portable"}},
+               "The CPU's instruction set");
+  flags.integer("--threads", engine.threads, "CPU threads (default: every core that this process may use)", 1);
+  flags.choice("--precision", engine.precision, {{"bf16", Precision::kBf16}, {"fp32", Precision::kFp32}},
+               "fp32 is for checking");
+  flags.choice("--hopper-fp8", engine.hopper_fp8,
+               {{"auto", HopperFp8::kAuto},
+                {"emulate", HopperFp8::kEmulate},
+                {"first-block", HopperFp8::kFirstBlock},
+                {"off", HopperFp8::kOff}},
+               "Where to reproduce the H100's FP8 sum, which some checkpoints need");
+  flags.choice("--long-conv", engine.long_conv,
+               {{"auto", LongConv::kAuto}, {"scan", LongConv::kScan}, {"fft", LongConv::kFft}},
+               "How prefill computes long convolutions");
+  flags.integer("--prefill-chunk", engine.prefill_chunk, "Prompt tokens a step", 1);
+  flags.integer("--max-batch", engine.max_batch, "Sequences a step", 1);
+  flags.bytes("--cache-size", engine.cache_bytes, "Room for the sequences' state");
+  flags.integer("--local-prefill-max", local_prefill_max,
+                "The longest prompt that a decode worker prefills itself; 0 always hands off", int64_t{0});
+}
+
+void ModelOptions::refuse(const Flags& flags, std::string_view reason) {
+  const std::vector<std::string> names = flags.given_in(kModelHeading);
+  if (!names.empty()) throw engine::InputError(fmt::format("{} cannot be used {}", fmt::join(names, ", "), reason));
+}
+
+std::shared_ptr<engine::Engine> ModelOptions::load(actors::Role role) const {
+  engine::EngineOptions options = engine;
+  options.hands_off_to_itself = role == actors::Role::kAll && local_prefill_max.has_value();
+  auto loaded = std::make_shared<engine::Engine>(options);
+  const engine::ModelInfo& info = loaded->info();
+  spdlog::info("model {}: {}, {} thread{}", printable(info.name), info.arithmetic, info.threads,
+               info.threads == 1 ? "" : "s");
+  return loaded;
+}
+
+}  // namespace replisome::cli

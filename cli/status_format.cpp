@@ -1,0 +1,68 @@
+#include "cli/status_format.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "cli/text.h"
+
+namespace replisome::cli {
+namespace {
+
+const char* name_of(WorkerRole role) { return role == WorkerRole::kPrefill ? "prefill" : "decode"; }
+
+std::string aligned(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], printable(row[i]).size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) table += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
+    table += printable(row.back()) + '\n';
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string status_table(const ClusterStatus& status) {
+  std::vector<std::vector<std::string>> rows = {
+      {"ROLE", "ADDRESS", "HEALTHY", "RUNNING", "WAITING", "PAGES", "SLOTS", "HANDOFFS", "MODEL"}};
+  for (const WorkerStatus& worker : status.workers) {
+    rows.push_back({name_of(worker.role), worker.address, worker.healthy ? "yes" : "no", std::to_string(worker.running),
+                    std::to_string(worker.waiting), fmt::format("{}/{}", worker.pages_in_use, worker.pages),
+                    fmt::format("{}/{}", worker.slots_in_use, worker.slots), std::to_string(worker.handoffs),
+                    fmt::format("{} ({})", worker.model.name, worker.model.arithmetic)});
+  }
+  return aligned(rows);
+}
+
+std::string status_json(const ClusterStatus& status) {
+  using nlohmann::ordered_json;
+  ordered_json workers = ordered_json::array();
+  for (const WorkerStatus& worker : status.workers) {
+    workers.push_back({{"role", name_of(worker.role)},
+                       {"address", worker.address},
+                       {"healthy", worker.healthy},
+                       {"running", worker.running},
+                       {"waiting", worker.waiting},
+                       {"pages_in_use", worker.pages_in_use},
+                       {"pages", worker.pages},
+                       {"slots_in_use", worker.slots_in_use},
+                       {"slots", worker.slots},
+                       {"preemptions", worker.preemptions},
+                       {"handoffs", worker.handoffs},
+                       {"handoff_bytes", worker.handoff_bytes},
+                       {"model",
+                        {{"name", worker.model.name},
+                         {"fingerprint", worker.model.fingerprint},
+                         {"precision", worker.model.precision},
+                         {"arithmetic", worker.model.arithmetic}}}});
+  }
+  return ordered_json{{"workers", workers}}.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace replisome::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace replisome::cli {
+
+constexpr std::string_view kBlanks = " \t";
+
+constexpr bool is_letter(char c) { return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); }
+constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
+/// A later byte of a UTF-8 character.
+constexpr bool continues_character(char c) { return (c & 0xc0) == 0x80; }
+
+std::string_view trim(std::string_view text);
+
+/// Spells control characters as \xNN, so that a user's text stays on its line of a log or table.
+std::string printable(std::string_view text);
+
+/// Printable, in quotes, and cut short if it is long.
+std::string excerpt(std::string_view text);
+
+}  // namespace replisome::cli
