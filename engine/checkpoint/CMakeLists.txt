@@ -1,0 +1,20 @@
+# libzip's own CMake package names programs that Debian ships separately, and fails without them.
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+add_library(replisome_checkpoint STATIC
+  byte_source.cpp
+  catalog.cpp
+  checkpoint.cpp
+  config_file.cpp
+  file_checkpoint.cpp
+  fp8_state.cpp
+  hub_cache.cpp
+  manifest.cpp
+  messages.cpp
+  pickle.cpp
+  random_checkpoint.cpp
+  tensor_view.cpp
+  torch_file.cpp
+  zip_archive.cpp)
+target_link_libraries(replisome_checkpoint PRIVATE PkgConfig::zip PkgConfig::yaml PkgConfig::xxhash fmt::fmt spdlog::spdlog)

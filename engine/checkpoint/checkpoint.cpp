@@ -1,0 +1,150 @@
+#include "engine/checkpoint/checkpoint.h"
+
+#include <filesystem>
+
+#include "engine/checkpoint/byte_source.h"
+#include "engine/checkpoint/catalog.h"
+#include "engine/checkpoint/config_file.h"
+#include "engine/checkpoint/file_checkpoint.h"
+#include "engine/checkpoint/hub_cache.h"
+#include "engine/checkpoint/messages.h"
+#include "engine/checkpoint/random_checkpoint.h"
+
+namespace replisome::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// One whole file, or its parts in order.
+using WeightFiles = std::vector<fs::path>;
+
+constexpr std::string_view kRandomPrefix = "random:";
+constexpr std::string_view kArcOwner = "arcinstitute/";
+
+fs::path demo_folder() {
+  fs::path folder = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/replisome/demo";
+  if (!fs::is_directory(folder)) refuse("the demo model is not installed: {} is missing", quote(folder.native()));
+  return folder;
+}
+
+std::unique_ptr<Checkpoint> open_weight_files(const WeightFiles& files, NamedConfig model) {
+  const fs::path whole = without_part_suffix(files.front());
+  std::string place = "checkpoint " + quote(whole.native());
+  if (whole != files.front()) place += fmt::format(" (in parts; there is no .part{})", files.size());
+  if (model.name.empty()) model.name = escape(whole.stem().native());
+  return open_file_checkpoint(at_place(place, [&] { return bytes_in_files(files); }), std::move(model), place);
+}
+
+NamedConfig config_for(const WeightFiles& files, const std::string& option) {
+  const fs::path whole = without_part_suffix(files.front());
+  const NamedConfig* by_file_name = find_released_model(whole.stem().native());
+
+  if (const NamedConfig* named = find_released_model(option)) {
+    // Some released models differ only in their RoPE scale, which no tensor would reveal.
+    if (by_file_name != nullptr && by_file_name != named) {
+      refuse("--config {} contradicts the name of {}; leave it out, or give a config file", option,
+             quote(whole.native()));
+    }
+    return *named;
+  }
+  if (!option.empty()) {
+    if (fs::exists(option)) return read_config_file(option);
+    refuse("--config {} is neither a file nor a released model ({})", quote(option), released_model_names());
+  }
+
+  const fs::path beside = whole.parent_path() / "config.yml";
+  if (by_file_name == nullptr) {
+    if (fs::exists(beside)) return read_config_file(beside);
+    refuse("{} has no config.yml beside it; give --config a file or a released model ({})", quote(whole.native()),
+           released_model_names());
+  }
+  if (fs::exists(beside) && read_config_file(beside).config != by_file_name->config) {
+    refuse("{} differs from the config of {}; choose one with --config", quote(beside.native()), by_file_name->name);
+  }
+  return *by_file_name;
+}
+
+WeightFiles weights_in_folder(const fs::path& folder) {
+  if (WeightFiles files = find_file_or_parts(folder / "model.pt"); !files.empty()) return files;
+  WeightFiles files;
+  std::vector<std::string> names;
+  for (const NamedConfig& model : released_models()) {
+    WeightFiles found = find_file_or_parts(folder / (model.name + ".pt"));
+    if (found.empty()) continue;
+    files = std::move(found);
+    names.push_back(model.name + ".pt");
+  }
+  if (names.size() > 1) refuse("{} holds {}; pass one of them as --model", quote(folder.native()), first_few(names));
+  if (names.empty()) {
+    refuse("the folder {} has no model.pt, no released model's file, and no parts of either; pass a .pt as --model",
+           quote(folder.native()));
+  }
+  return files;
+}
+
+WeightFiles cached_weights(const std::string& name) {
+  const std::string repository = std::string(kArcOwner) + name;
+  // Arc's own package joins the parts into a file above the cache, and then deletes them.
+  const fs::path joined = (hub_cache_folder() / ".." / (name + ".pt")).lexically_normal();
+  if (fs::exists(joined)) return {joined};
+  if (const auto snapshot = find_hub_snapshot(repository)) {
+    if (WeightFiles files = find_file_or_parts(*snapshot / (name + ".pt")); !files.empty()) return files;
+  }
+  refuse(
+      "{0} is not in the Hugging Face cache {1}. Fetch it with `hf download {2}`, or get {0}.pt (or its parts) from "
+      "https://huggingface.co/{2} and pass its path as --model",
+      name, quote(hub_cache_folder().native()), repository);
+}
+
+std::unique_ptr<Checkpoint> open_random(const std::string& model) {
+  const std::string shape = model.substr(kRandomPrefix.size());
+  if (shape == "demo") return make_random_checkpoint({model, read_config_file(demo_folder() / "config.yml").config});
+  if (const NamedConfig* released = find_released_model(shape)) {
+    return make_random_checkpoint({model, released->config});
+  }
+  refuse("--model {}: the shape after random: must be demo, {}", quote(model), released_model_names());
+}
+
+void require_no_config(const std::string& model, const std::string& config) {
+  if (config.empty()) return;
+  refuse("--config does not apply to --model {}, which has its own; it goes with a .pt file or a folder", quote(model));
+}
+
+std::unique_ptr<Checkpoint> resolve_model(const std::string& model, const std::string& config) {
+  if (model.empty()) refuse("--model is empty");
+  if (model == "demo") {
+    require_no_config(model, config);
+    const fs::path folder = demo_folder();
+    return open_weight_files({folder / "model.pt"}, {model, read_config_file(folder / "config.yml").config});
+  }
+  if (model.starts_with(kRandomPrefix)) {
+    require_no_config(model, config);
+    return open_random(model);
+  }
+  const WeightFiles files = fs::is_directory(model) ? weights_in_folder(model) : find_file_or_parts(model);
+  if (!files.empty()) {
+    if (const fs::path type = files.front().extension(); type == ".yml" || type == ".yaml") {
+      refuse("--model {} is a config; give --model the .pt file or its folder", quote(model));
+    }
+    return open_weight_files(files, config_for(files, config));
+  }
+  if (const NamedConfig* released =
+          find_released_model(model.starts_with(kArcOwner) ? model.substr(kArcOwner.size()) : model)) {
+    require_no_config(model, config);
+    return open_weight_files(cached_weights(released->name), *released);
+  }
+  refuse("--model {} is not a file, a folder, demo, random:NAME or a released model ({})", quote(model),
+         released_model_names());
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_checkpoint(const std::string& model, const std::string& config) {
+  try {
+    return resolve_model(model, config);
+  } catch (const fs::filesystem_error& error) {
+    refuse("cannot read {}: {}", quote(error.path1().empty() ? model : error.path1().native()), error.code().message());
+  }
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,112 @@
+#include "engine/checkpoint/file_checkpoint.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <map>
+
+#include "engine/checkpoint/fp8_state.h"
+#include "engine/checkpoint/manifest.h"
+#include "engine/checkpoint/messages.h"
+#include "engine/checkpoint/torch_file.h"
+
+namespace replisome::engine {
+namespace {
+
+using StateDict = std::map<std::string_view, const PickleValue*>;
+
+StateDict state_dict_of(const PickleValue& root) {
+  if (root.kind != PickleValue::Kind::kDict) refuse("it does not hold a dict of tensors");
+  StateDict entries;
+  for (size_t i = 0; i < root.items.size(); i += 2) {
+    const PickleValue& key = root.item(i);
+    constexpr size_t kLongestName = 1024;
+    if (key.kind != PickleValue::Kind::kText || key.text.size() > kLongestName) {
+      refuse("its dict has a key that is not a tensor's name");
+    }
+    entries[key.text] = &root.item(i + 1);
+  }
+  return entries;
+}
+
+/// A copy of the embedding, cached positions, and Transformer Engine's records.
+bool is_not_a_weight(std::string_view name) {
+  return name == "unembed.weight" || name.ends_with(".filter.t") || name.ends_with("._extra_state");
+}
+
+class FileCheckpoint final : public Checkpoint {
+ public:
+  FileCheckpoint(std::unique_ptr<ByteSource> bytes, NamedConfig model, std::string place)
+      : model_(std::move(model)), place_(std::move(place)), file_(std::move(bytes)) {
+    match_manifest();
+    if (!file_.has_checksums()) spdlog::warn("{} was saved without CRCs, so damage to it cannot be noticed", place_);
+  }
+
+  const std::string& name() const override { return model_.name; }
+  const Evo2Config& config() const override { return model_.config; }
+  std::vector<kernels::Bf16> read_bf16(const std::string& tensor) const override { return read<kernels::Bf16>(tensor); }
+  std::vector<float> read_fp32(const std::string& tensor) const override { return read<float>(tensor); }
+
+  std::optional<Fp8Scales> fp8_scales(int block) const override {
+    const std::string key = fmt::format("blocks.{}.projections._extra_state", block);
+    const PickleValue* state = file_.root().find(key);
+    if (state == nullptr) return std::nullopt;
+    return at_place(place_ + ": " + key, [&] { return read_fp8_state(file_, *state); });
+  }
+
+ private:
+  template <typename Element>
+  std::vector<Element> read(const std::string& tensor) const {
+    const auto found = tensors_.find(tensor);
+    if (found == tensors_.end()) throw std::out_of_range("the model has no tensor " + tensor);
+    return at_place(place_ + ": " + tensor, [&] { return file_.read<Element>(found->second); });
+  }
+
+  void match_manifest() {
+    StateDict unclaimed = state_dict_of(file_.root());
+    std::vector<std::string> missing;
+    std::vector<std::string> misshapen;
+    for (const TensorSpec& spec : tensor_manifest(model_.config)) {
+      const auto entry = unclaimed.extract(spec.name);
+      if (entry.empty()) {
+        missing.push_back(spec.name);
+        continue;
+      }
+      TensorView view = at_place(spec.name, [&] { return file_.view(*entry.mapped()); });
+      if (!is_floating(view.storage().type)) refuse("{} holds integers, not floating-point numbers", spec.name);
+      if (view.shape() != spec.shape) {
+        misshapen.push_back(fmt::format("{} is [{}] and should be [{}]", spec.name, fmt::join(view.shape(), ", "),
+                                        fmt::join(spec.shape, ", ")));
+      }
+      tensors_.emplace(spec.name, std::move(view));
+    }
+    std::vector<std::string> unexpected;
+    for (const auto& [name, value] : unclaimed) {
+      if (!is_not_a_weight(name)) unexpected.push_back(quote(name));
+    }
+
+    if (tensors_.empty()) {
+      refuse("it is not a flat dict of Evo 2's tensors: it holds {}",
+             unexpected.empty() ? "no weights" : first_few(unexpected));
+    }
+    std::vector<std::string> faults;
+    if (!misshapen.empty()) faults.push_back("wrong shape: " + first_few(misshapen));
+    if (!missing.empty()) faults.push_back("missing: " + first_few(missing));
+    if (!unexpected.empty()) faults.push_back("unexpected: " + first_few(unexpected));
+    if (!faults.empty()) refuse("it does not match the config of {}; {}", model_.name, fmt::join(faults, "; "));
+  }
+
+  NamedConfig model_;
+  std::string place_;
+  TorchFile file_;
+  std::map<std::string, TensorView> tensors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_file_checkpoint(std::unique_ptr<ByteSource> bytes, NamedConfig model,
+                                                 const std::string& place) {
+  return at_place(place, [&] { return std::make_unique<FileCheckpoint>(std::move(bytes), std::move(model), place); });
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,70 @@
+#include "engine/checkpoint/torch_file.h"
+
+#include <algorithm>
+
+#include "engine/checkpoint/messages.h"
+
+namespace replisome::engine {
+namespace {
+
+/// Names what users most often have in a checkpoint's place.
+std::unique_ptr<ByteSource> require_zip_signature(std::unique_ptr<ByteSource> bytes) {
+  std::string head(std::min<uint64_t>(bytes->size(), 64), '\0');
+  bytes->read(0, head);
+  if (head.starts_with("PK\x03\x04")) return bytes;
+
+  if (head.empty()) refuse("it is empty");
+  if (head.starts_with("version https://git-lfs")) {
+    refuse("it is a Git LFS pointer, not the weights; run `git lfs pull` in its repository");
+  }
+  if (head.find("{\"") == 8) refuse("it is a safetensors file, not a PyTorch checkpoint");
+  if (head.starts_with("GGUF")) refuse("it is a GGUF file, not a PyTorch checkpoint");
+  if (head.starts_with("\x1f\x8b")) refuse("it is compressed with gzip; unpack it first");
+  if (head.starts_with("\x80")) {
+    refuse("it is a bare pickle or in PyTorch's legacy format; save it again with torch.save of PyTorch 1.6 or later");
+  }
+  if (const size_t first = head.find_first_not_of(" \t\r\n"); first != std::string::npos && head[first] == '<') {
+    refuse("it is an HTML or XML page, not a checkpoint; its download probably failed");
+  }
+  refuse("it is not a PyTorch checkpoint: it starts with {}", quote(head.substr(0, 16)));
+}
+
+std::string find_pickle_folder(const ZipArchive& archive) {
+  for (const auto& [name, entry] : archive.entries()) {
+    std::string folder = name.substr(0, name.find('/') + 1);
+    if (name == folder + "data.pkl") return folder;
+  }
+  refuse("it is a zip file but not a PyTorch checkpoint: it has no data.pkl");
+}
+
+std::string read_small_entry(const ZipArchive& archive, const std::string& name) {
+  const uint64_t size = archive.entry(name).size;
+  if (size > Pickle::kMaxBytes) refuse("{} has {} bytes; the limit is {}", quote(name), size, Pickle::kMaxBytes);
+  std::string bytes(size, '\0');
+  archive.read(name, 0, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+TorchFile::TorchFile(std::unique_ptr<ByteSource> bytes)
+    : archive_(require_zip_signature(std::move(bytes))),
+      folder_(find_pickle_folder(archive_)),
+      pickle_bytes_(read_small_entry(archive_, folder_ + "data.pkl")),
+      pickle_(pickle_bytes_) {
+  const std::string order = folder_ + "byteorder";  // files from before PyTorch 2.1 have none
+  if (archive_.entries().contains(order) && read_small_entry(archive_, order) != "little") {
+    refuse("it was saved on a big-endian machine");
+  }
+}
+
+TensorView TorchFile::view(const PickleValue& value) const {
+  const PickleValue* call = TensorView::find_call(value);
+  if (call == nullptr) refuse("it is not a tensor");
+  const Storage storage = Storage::from_pickle(call->item(0));
+  const uint64_t size = archive_.entry(entry_of(storage)).size;
+  if (size < storage.bytes()) refuse("its storage has {} bytes and needs {}", size, storage.bytes());
+  return {*call, storage};
+}
+
+}  // namespace replisome::engine
