@@ -1,0 +1,18 @@
+# CAF has no CMake package.
+find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
+
+add_library(replisome_actors
+  coordinator.cpp coordinator_sessions.cpp decode_worker.cpp node.cpp node_plan.cpp prefill_worker.cpp resolver.cpp
+  roster.cpp runtime.cpp uplinks.cpp worker.cpp
+  handoff/format.cpp handoff/sockets.cpp handoff/state_receiver.cpp handoff/state_sender.cpp)
+target_link_libraries(replisome_actors
+  PUBLIC replisome_engine replisome_schemas
+  PRIVATE ${CAF_CORE_LIBRARY} PkgConfig::xxhash fmt::fmt spdlog::spdlog)
+
+# Only x86-64 builds of the library have the dispatching entry points.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::xxhash)
+check_cxx_symbol_exists(XXH3_64bits_withSeed_dispatch xxh_x86dispatch.h HAVE_XXH_DISPATCH)
+if(HAVE_XXH_DISPATCH)
+  target_compile_definitions(replisome_actors PRIVATE REPLISOME_XXH_DISPATCH)
+endif()

@@ -1,0 +1,10 @@
+find_package(CapnProto REQUIRED)
+capnp_generate_cpp(generated_sources generated_headers replisome.capnp)
+
+add_library(replisome_schemas address.cpp decode.cpp encode.cpp messages.cpp sockets.cpp switchboard.cpp)
+# A library of its own, so that neither lint nor a unity build takes in generated code.
+add_library(replisome_capnp ${generated_sources})
+target_include_directories(replisome_capnp SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(replisome_capnp PUBLIC CapnProto::capnp)
+set_target_properties(replisome_capnp PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+target_link_libraries(replisome_schemas PRIVATE replisome_capnp PkgConfig::zmq PUBLIC Threads::Threads)

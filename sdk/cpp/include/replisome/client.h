@@ -146,7 +146,9 @@ class Client {
  public:
   /// Connects to the first of `coordinators` (HOST:PORT or [IPV6]:PORT; a name may resolve to many) that answers.
   /// Throws Error: kInvalidRequest for a malformed address, kUnavailable if none answers.
-  explicit Client(std::vector<std::string> coordinators, ClientOptions options = {});
+  explicit Client(const std::vector<std::string>& coordinators, const ClientOptions& options = {});
+  Client(Client&&) noexcept = default;
+  Client& operator=(Client&&) noexcept = default;
   /// Cancels the requests that have not ended. Their streams stay readable.
   ~Client();
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "schemas/switchboard.h"
+
+namespace replisome::actors {
+
+/// Connections that one prefill worker keeps to one decode worker for state.
+constexpr uint16_t kStripes = 4;
+
+/// State has a context to itself, so that tokens and heartbeats never wait behind it.
+wire::Context make_handoff_context();
+wire::SwitchboardOptions handoff_socket_options(const wire::Address& listen);
+
+}  // namespace replisome::actors

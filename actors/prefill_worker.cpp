@@ -1,0 +1,41 @@
+#include "actors/prefill_worker.h"
+
+namespace replisome::actors {
+
+PrefillWorker::PrefillWorker(const WorkerParts& parts, wire::Network& decode_workers)
+    : Worker(wire::Role::kPrefill, parts), sender_(decode_workers, parts.patience) {}
+
+void PrefillWorker::tick() {
+  Worker::tick();
+  for (const TransferFailed& stalled : sender_.tick()) fail(stalled);
+}
+
+void PrefillWorker::take_order(const wire::Peer& from, wire::Message message) {
+  if (auto* order = std::get_if<wire::Prefill>(&message)) {
+    const auto start = [&](Task& task, engine::Job job, engine::OnEvent on_event) {
+      sender_.begin(task.ticket, order->transfer, order->decode_worker,
+                    wire::Address::parse_peer(order->decode_address));
+      return engine().prefill(std::move(job), std::move(on_event));
+    };
+    begin(from, order->id, order->transfer.attempt, std::move(order->request), start);
+  } else if (const auto* gone = std::get_if<wire::WorkerGone>(&message)) {
+    sender_.close_if_unused(gone->worker);
+  }
+}
+
+void PrefillWorker::take_event(Task& task, engine::Event event) {
+  if (const auto* manifest = std::get_if<engine::StateManifest>(&event)) {
+    sender_.open(task.ticket, *manifest);
+  } else if (auto* piece = std::get_if<engine::StatePiece>(&event)) {
+    sender_.send(task.ticket, std::move(*piece));
+  } else if (const auto* prefilled = std::get_if<engine::Prefilled>(&event)) {
+    task.job.reset();
+    count_handoff(sender_.finish(task.ticket, prefilled->first));
+  }
+}
+
+void PrefillWorker::take_handoff_news(Input input) {
+  for (const TransferFailed& failure : sender_.handle(std::get<HandoffEvent>(input).event)) fail(failure);
+}
+
+}  // namespace replisome::actors

@@ -1,0 +1,171 @@
+#include <capnp/serialize.h>
+
+#include <cstring>
+
+#include "schemas/codec.h"
+#include "schemas/replisome.capnp.h"
+
+namespace replisome::wire {
+namespace {
+
+template <class Enum, class Sent>
+Enum get_enum(Sent value, Enum last, const char* what) {
+  const auto number = static_cast<uint16_t>(value);
+  if (number > static_cast<uint16_t>(last)) {
+    throw Unreadable(std::string("a message has the unknown ") + what + " " + std::to_string(number));
+  }
+  return static_cast<Enum>(number);
+}
+
+std::string get(capnp::Text::Reader in) { return {in.begin(), in.size()}; }
+std::string get(capnp::Data::Reader in) { return {in.begin(), in.end()}; }
+Finish get(schema::Finish in) { return get_enum(in, Finish::kStop, "finish reason"); }
+TransferId get(schema::TransferId::Reader in) { return {in.getLease(), in.getAttempt()}; }
+LayerState get(schema::LayerState::Reader in) { return {in.getLayer(), in.getKind()}; }
+
+Token get(schema::Token::Reader in) {
+  return {in.getRequest(), in.getPosition(), in.getId(), in.getLogprob(), get(in.getText()), get(in.getFinish())};
+}
+
+Model get(schema::Model::Reader in) {
+  return {get(in.getName()), get(in.getFingerprint()), get(in.getPrecision()), get(in.getArithmetic())};
+}
+
+Worker get(schema::Worker::Reader in) {
+  return {.id = in.getId(),
+          .role = get_enum(in.getRole(), Role::kDecode, "role"),
+          .address = get(in.getAddress()),
+          .model = get(in.getModel()),
+          .healthy = in.getHealthy(),
+          .running = in.getRunning(),
+          .waiting = in.getWaiting(),
+          .pages_in_use = in.getPagesInUse(),
+          .pages = in.getPages(),
+          .slots_in_use = in.getSlotsInUse(),
+          .slots = in.getSlots(),
+          .page_bytes = in.getPageBytes(),
+          .slot_bytes = in.getSlotBytes(),
+          .preemptions = in.getPreemptions(),
+          .handoffs = in.getHandoffs(),
+          .handoff_bytes = in.getHandoffBytes()};
+}
+
+template <class List>
+auto get_all(List in) {
+  // A list of empty structs takes no room in the frame, so the frame's size does not bound it.
+  if (in.size() > kMaxListLength) {
+    throw Unreadable("a message has a list of " + std::to_string(in.size()) + " items; the limit is " +
+                     std::to_string(kMaxListLength));
+  }
+  std::vector<decltype(get(in[0]))> items;
+  items.reserve(in.size());
+  for (auto item : in) items.push_back(get(item));
+  return items;
+}
+
+Request get(schema::Request::Reader in) {
+  return {.prompt = get(in.getPrompt()),
+          .max_new_tokens = in.getMaxNewTokens(),
+          .temperature = in.getTemperature(),
+          .top_k = in.getTopK().isValue() ? std::optional(in.getTopK().getValue()) : std::nullopt,
+          .top_p = in.getTopP(),
+          .min_p = in.getMinP(),
+          .seed = in.getSeed(),
+          .stop = get_all(in.getStop()),
+          .ignore_eos = in.getIgnoreEos(),
+          .dna_only = in.getDnaOnly(),
+          .keep_case = in.getKeepCase()};
+}
+
+Generate get(schema::Generate::Reader in) { return {in.getId(), get(in.getRequest())}; }
+
+Finished get(schema::Finished::Reader in) {
+  return {in.getRequest(),          get(in.getReason()), in.getPromptTokens(),
+          in.getCompletionTokens(), in.getHandedOff(),   get(in.getModel())};
+}
+
+Failed get(schema::Failed::Reader in) {
+  return {in.getRequest(), get_enum(in.getFault(), Fault::kWorkerFailure, "fault"), get(in.getMessage())};
+}
+
+Status get(schema::Status::Reader in) { return {in.getQuery(), get_all(in.getWorkers())}; }
+Report get(schema::Report::Reader in) { return {in.getQuery(), get(in.getWorker()), in.getJobsOfOthers()}; }
+Decode get(schema::Decode::Reader in) {
+  return {in.getId(), in.getAttempt(), in.getMayHandOff(), get(in.getRequest())};
+}
+Admitted get(schema::Admitted::Reader in) { return {in.getRequest(), in.getPromptTokens()}; }
+Reserved get(schema::Reserved::Reader in) { return {in.getRequest(), get(in.getTransfer())}; }
+
+Prefill get(schema::Prefill::Reader in) {
+  return {in.getId(), get(in.getTransfer()), in.getDecodeWorker(), get(in.getDecodeAddress()), get(in.getRequest())};
+}
+
+TransferOpen get(schema::TransferOpen::Reader in) {
+  return {get(in.getTransfer()), get(in.getFingerprint()), get(in.getPrecision()), in.getLayoutVersion(),
+          in.getTokens(),        in.getPromptHash(),       get_all(in.getLayers())};
+}
+
+TransferPiece get(schema::TransferPiece::Reader in) {
+  return {get(in.getTransfer()), get(in.getState()), in.getFirstToken(), in.getTokens(), in.getChecksum()};
+}
+
+TransferEnd get(schema::TransferEnd::Reader in) {
+  return {get(in.getTransfer()), in.getStripe(), in.getStripes(), in.getFirstToken(), in.getFirstLogprob()};
+}
+
+Message get(schema::Envelope::Reader in) {
+  if (in.getVersion() != kProtocolVersion) {
+    throw Unreadable("a message of protocol version " + std::to_string(in.getVersion()) +
+                     " reached a program that speaks version " + std::to_string(kProtocolVersion));
+  }
+  using Kind = schema::Envelope::Which;
+  // clang-format off
+  switch (in.which()) {
+    case Kind::REFUSED: return Refused{get(in.getRefused())};
+    case Kind::HEARTBEAT: return Heartbeat{};
+    case Kind::WELCOME: return Welcome{in.getWelcome()};
+    case Kind::GOODBYE: return Goodbye{};
+    case Kind::GENERATE: return get(in.getGenerate());
+    case Kind::CANCEL: return Cancel{in.getCancel()};
+    case Kind::TOKENS: return Tokens{get_all(in.getTokens())};
+    case Kind::FINISHED: return get(in.getFinished());
+    case Kind::FAILED: return get(in.getFailed());
+    case Kind::STATUS_QUERY: return StatusQuery{in.getStatusQuery()};
+    case Kind::STATUS: return get(in.getStatus());
+    case Kind::REPORT: return get(in.getReport());
+    case Kind::DECODE: return get(in.getDecode());
+    case Kind::ADMITTED: return get(in.getAdmitted());
+    case Kind::RESERVED: return get(in.getReserved());
+    case Kind::PREFILL: return get(in.getPrefill());
+    case Kind::WORKER_GONE: return WorkerGone{in.getWorkerGone()};
+    case Kind::TRANSFER_OPEN: return get(in.getTransferOpen());
+    case Kind::TRANSFER_PIECE: return get(in.getTransferPiece());
+    case Kind::TRANSFER_END: return get(in.getTransferEnd());
+    case Kind::TRANSFERS_ALIVE: return TransfersAlive{get_all(in.getTransfersAlive())};
+  }
+  // clang-format on
+  throw Unreadable("a message is of the unknown kind " + std::to_string(static_cast<int>(in.which())));
+}
+
+}  // namespace
+
+Message decode(std::span<const std::byte> frame) {
+  if (frame.empty() || frame.size() % sizeof(capnp::word) != 0 || frame.size() > kMaxMessageBytes) {
+    throw Unreadable("a frame of " + std::to_string(frame.size()) + " bytes is no Replisome message");
+  }
+  // ZeroMQ hands out frames at any alignment, and Cap'n Proto reads whole words.
+  auto words = kj::heapArray<capnp::word>(frame.size() / sizeof(capnp::word));
+  std::memcpy(words.asBytes().begin(), frame.data(), frame.size());
+
+  capnp::ReaderOptions options;
+  // Each field is read once, so only pointers that share a target, to inflate the message, come near this.
+  options.traversalLimitInWords = 2 * words.size();
+  try {
+    capnp::FlatArrayMessageReader reader(words, options);
+    return get(reader.getRoot<schema::Envelope>());
+  } catch (const kj::Exception& error) {
+    throw Unreadable(std::string("a frame is no Replisome message: ") + error.getDescription().cStr());
+  }
+}
+
+}  // namespace replisome::wire

@@ -1,0 +1,203 @@
+#include <capnp/message.h>
+#include <capnp/serialize.h>
+#include <kj/io.h>
+
+#include "schemas/codec.h"
+#include "schemas/replisome.capnp.h"
+
+namespace replisome::wire {
+namespace {
+
+static_assert(kProtocolVersion == schema::PROTOCOL_VERSION);
+
+using Out = schema::Envelope::Builder;
+
+capnp::Data::Reader as_data(const std::string& text) {
+  return {reinterpret_cast<const kj::byte*>(text.data()), text.size()};
+}
+
+void put(schema::Request::Builder out, const Request& in) {
+  out.setPrompt(as_data(in.prompt));
+  out.setMaxNewTokens(in.max_new_tokens);
+  out.setTemperature(in.temperature);
+  if (in.top_k) out.getTopK().setValue(*in.top_k);
+  out.setTopP(in.top_p);
+  out.setMinP(in.min_p);
+  out.setSeed(in.seed);
+  auto stop = out.initStop(in.stop.size());
+  for (unsigned i = 0; i < stop.size(); ++i) stop.set(i, as_data(in.stop[i]));
+  out.setIgnoreEos(in.ignore_eos);
+  out.setDnaOnly(in.dna_only);
+  out.setKeepCase(in.keep_case);
+}
+
+void put(schema::Token::Builder out, const Token& in) {
+  out.setRequest(in.request);
+  out.setPosition(in.position);
+  out.setId(in.id);
+  out.setLogprob(in.logprob);
+  out.setText(as_data(in.text));
+  out.setFinish(static_cast<schema::Finish>(in.finish));
+}
+
+void put(schema::Model::Builder out, const Model& in) {
+  out.setName(in.name);
+  out.setFingerprint(in.fingerprint);
+  out.setPrecision(in.precision);
+  out.setArithmetic(in.arithmetic);
+}
+
+void put(schema::Worker::Builder out, const Worker& in) {
+  out.setId(in.id);
+  out.setRole(static_cast<schema::Role>(in.role));
+  out.setAddress(in.address);
+  put(out.initModel(), in.model);
+  out.setHealthy(in.healthy);
+  out.setRunning(in.running);
+  out.setWaiting(in.waiting);
+  out.setPagesInUse(in.pages_in_use);
+  out.setPages(in.pages);
+  out.setSlotsInUse(in.slots_in_use);
+  out.setSlots(in.slots);
+  out.setPageBytes(in.page_bytes);
+  out.setSlotBytes(in.slot_bytes);
+  out.setPreemptions(in.preemptions);
+  out.setHandoffs(in.handoffs);
+  out.setHandoffBytes(in.handoff_bytes);
+}
+
+void put(schema::TransferId::Builder out, const TransferId& in) {
+  out.setLease(in.lease);
+  out.setAttempt(in.attempt);
+}
+
+void put(schema::LayerState::Builder out, const LayerState& in) {
+  out.setLayer(in.layer);
+  out.setKind(in.kind);
+}
+
+template <class List, class Item>
+void put_all(List out, const std::vector<Item>& in) {
+  for (unsigned i = 0; i < out.size(); ++i) put(out[i], in[i]);
+}
+
+void put(Out out, const Refused& in) { out.setRefused(in.reason); }
+void put(Out out, const Heartbeat&) { out.setHeartbeat(); }
+void put(Out out, const Welcome& in) { out.setWelcome(in.session); }
+void put(Out out, const Goodbye&) { out.setGoodbye(); }
+void put(Out out, const Cancel& in) { out.setCancel(in.request); }
+void put(Out out, const Tokens& in) { put_all(out.initTokens(in.tokens.size()), in.tokens); }
+void put(Out out, const StatusQuery& in) { out.setStatusQuery(in.query); }
+void put(Out out, const WorkerGone& in) { out.setWorkerGone(in.worker); }
+void put(Out out, const TransfersAlive& in) { put_all(out.initTransfersAlive(in.transfers.size()), in.transfers); }
+
+void put(Out envelope, const Generate& in) {
+  auto out = envelope.initGenerate();
+  out.setId(in.id);
+  put(out.initRequest(), in.request);
+}
+
+void put(Out envelope, const Finished& in) {
+  auto out = envelope.initFinished();
+  out.setRequest(in.request);
+  out.setReason(static_cast<schema::Finish>(in.reason));
+  out.setPromptTokens(in.prompt_tokens);
+  out.setCompletionTokens(in.completion_tokens);
+  out.setHandedOff(in.handed_off);
+  put(out.initModel(), in.model);
+}
+
+void put(Out envelope, const Failed& in) {
+  auto out = envelope.initFailed();
+  out.setRequest(in.request);
+  out.setFault(static_cast<schema::Fault>(in.fault));
+  out.setMessage(in.message);
+}
+
+void put(Out envelope, const Status& in) {
+  auto out = envelope.initStatus();
+  out.setQuery(in.query);
+  put_all(out.initWorkers(in.workers.size()), in.workers);
+}
+
+void put(Out envelope, const Report& in) {
+  auto out = envelope.initReport();
+  out.setQuery(in.query);
+  put(out.initWorker(), in.worker);
+  out.setJobsOfOthers(in.jobs_of_others);
+}
+
+void put(Out envelope, const Decode& in) {
+  auto out = envelope.initDecode();
+  out.setId(in.id);
+  out.setAttempt(in.attempt);
+  out.setMayHandOff(in.may_hand_off);
+  put(out.initRequest(), in.request);
+}
+
+void put(Out envelope, const Admitted& in) {
+  auto out = envelope.initAdmitted();
+  out.setRequest(in.request);
+  out.setPromptTokens(in.prompt_tokens);
+}
+
+void put(Out envelope, const Reserved& in) {
+  auto out = envelope.initReserved();
+  out.setRequest(in.request);
+  put(out.initTransfer(), in.transfer);
+}
+
+void put(Out envelope, const Prefill& in) {
+  auto out = envelope.initPrefill();
+  out.setId(in.id);
+  put(out.initTransfer(), in.transfer);
+  out.setDecodeWorker(in.decode_worker);
+  out.setDecodeAddress(in.decode_address);
+  put(out.initRequest(), in.request);
+}
+
+void put(Out envelope, const TransferOpen& in) {
+  auto out = envelope.initTransferOpen();
+  put(out.initTransfer(), in.transfer);
+  out.setFingerprint(in.fingerprint);
+  out.setPrecision(in.precision);
+  out.setLayoutVersion(in.layout_version);
+  out.setTokens(in.tokens);
+  out.setPromptHash(in.prompt_hash);
+  put_all(out.initLayers(in.layers.size()), in.layers);
+}
+
+void put(Out envelope, const TransferPiece& in) {
+  auto out = envelope.initTransferPiece();
+  put(out.initTransfer(), in.transfer);
+  put(out.initState(), in.state);
+  out.setFirstToken(in.first_token);
+  out.setTokens(in.tokens);
+  out.setChecksum(in.checksum);
+}
+
+void put(Out envelope, const TransferEnd& in) {
+  auto out = envelope.initTransferEnd();
+  put(out.initTransfer(), in.transfer);
+  out.setStripe(in.stripe);
+  out.setStripes(in.stripes);
+  out.setFirstToken(in.first_token);
+  out.setFirstLogprob(in.first_logprob);
+}
+
+}  // namespace
+
+std::string encode(const Message& message) {
+  constexpr unsigned kFirstSegmentWords = 64;  // most messages are a few tokens
+  capnp::MallocMessageBuilder builder(kFirstSegmentWords);
+  auto envelope = builder.initRoot<schema::Envelope>();
+  envelope.setVersion(kProtocolVersion);
+  std::visit([&](const auto& body) { put(envelope, body); }, message);
+
+  std::string frame(capnp::computeSerializedSizeInWords(builder) * sizeof(capnp::word), '\0');
+  kj::ArrayOutputStream stream({reinterpret_cast<kj::byte*>(frame.data()), frame.size()});
+  capnp::writeMessage(stream, builder);
+  return frame;
+}
+
+}  // namespace replisome::wire

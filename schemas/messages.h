@@ -1,0 +1,218 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+/// The messages of replisome.capnp as plain structs. The schema says what each field means.
+namespace replisome::wire {
+
+constexpr uint32_t kProtocolVersion = 1;
+
+/// A prompt and its stop strings together.
+constexpr size_t kMaxRequestBytes = size_t{4} << 20;
+constexpr size_t kMaxMessageBytes = size_t{8} << 20;
+constexpr size_t kMaxListLength = 65536;
+
+using RequestId = uint64_t;
+using WorkerId = uint64_t;
+
+enum class Finish : uint16_t { kNone, kLength, kStop };
+enum class Fault : uint16_t { kInvalidRequest, kUnavailable, kOverloaded, kWorkerFailure };
+enum class Role : uint16_t { kPrefill, kDecode };
+
+struct Request {
+  std::string prompt;
+  int64_t max_new_tokens = 100;
+  double temperature = 1;
+  std::optional<int64_t> top_k;
+  double top_p = 0;
+  double min_p = 0;
+  uint64_t seed = 0;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  bool dna_only = false;
+  bool keep_case = false;
+};
+
+size_t bytes_of(const Request& request);
+/// Says which limit of the wire a request passes, if any.
+std::optional<std::string> past_limits(const Request& request);
+
+struct Token {
+  RequestId request = 0;
+  int64_t position = 0;
+  int32_t id = 0;
+  float logprob = 0;
+  std::string text;
+  Finish finish = Finish::kNone;
+};
+
+struct Model {
+  std::string name;
+  std::string fingerprint;
+  std::string precision;
+  std::string arithmetic;
+};
+
+struct Worker {
+  WorkerId id = 0;
+  Role role = Role::kPrefill;
+  std::string address;
+  Model model;
+  bool healthy = false;
+  int64_t running = 0;
+  int64_t waiting = 0;
+  int64_t pages_in_use = 0;
+  int64_t pages = 0;
+  int64_t slots_in_use = 0;
+  int64_t slots = 0;
+  uint64_t page_bytes = 0;
+  uint64_t slot_bytes = 0;
+  uint64_t preemptions = 0;
+  uint64_t handoffs = 0;
+  uint64_t handoff_bytes = 0;
+};
+
+struct TransferId {
+  uint64_t lease = 0;
+  uint32_t attempt = 0;
+  auto operator<=>(const TransferId&) const = default;
+};
+
+struct LayerState {
+  uint32_t layer = 0;
+  uint16_t kind = 0;
+};
+
+struct Refused {
+  std::string reason;
+};
+
+struct Heartbeat {};
+
+struct Welcome {
+  uint64_t session = 0;
+};
+
+struct Goodbye {};
+
+struct Generate {
+  RequestId id = 0;
+  Request request;
+};
+
+struct Cancel {
+  RequestId request = 0;
+};
+
+struct Tokens {
+  std::vector<Token> tokens;
+};
+
+struct Finished {
+  RequestId request = 0;
+  Finish reason = Finish::kNone;
+  int64_t prompt_tokens = 0;
+  int64_t completion_tokens = 0;
+  bool handed_off = false;
+  Model model;
+};
+
+struct Failed {
+  RequestId request = 0;
+  Fault fault = Fault::kWorkerFailure;
+  std::string message;
+};
+
+struct StatusQuery {
+  uint64_t query = 0;
+};
+
+struct Status {
+  uint64_t query = 0;
+  std::vector<Worker> workers;
+};
+
+struct Report {
+  uint64_t query = 0;
+  Worker worker;
+  uint32_t jobs_of_others = 0;
+};
+
+struct Decode {
+  RequestId id = 0;
+  uint32_t attempt = 0;
+  bool may_hand_off = false;
+  Request request;
+};
+
+struct Admitted {
+  RequestId request = 0;
+  int64_t prompt_tokens = 0;
+};
+
+struct Reserved {
+  RequestId request = 0;
+  TransferId transfer;
+};
+
+struct Prefill {
+  RequestId id = 0;
+  TransferId transfer;
+  WorkerId decode_worker = 0;
+  std::string decode_address;
+  Request request;
+};
+
+struct WorkerGone {
+  WorkerId worker = 0;
+};
+
+struct TransferOpen {
+  TransferId transfer;
+  std::string fingerprint;
+  std::string precision;
+  uint32_t layout_version = 0;
+  uint32_t tokens = 0;
+  uint64_t prompt_hash = 0;
+  std::vector<LayerState> layers;
+};
+
+struct TransferPiece {
+  TransferId transfer;
+  LayerState state;
+  uint32_t first_token = 0;
+  uint32_t tokens = 0;
+  uint64_t checksum = 0;
+  /// The second frame. It is never copied, and stays valid while `owner` lives.
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+};
+
+struct TransferEnd {
+  TransferId transfer;
+  uint16_t stripe = 0;
+  uint16_t stripes = 0;
+  int32_t first_token = 0;
+  float first_logprob = 0;
+};
+
+struct TransfersAlive {
+  std::vector<TransferId> transfers;
+};
+
+using Message = std::variant<Refused, Heartbeat, Welcome, Goodbye, Generate, Cancel, Tokens, Finished, Failed,
+                             StatusQuery, Status, Report, Decode, Admitted, Reserved, Prefill, WorkerGone, TransferOpen,
+                             TransferPiece, TransferEnd, TransfersAlive>;
+
+/// Never 0. For names that must differ between processes and across restarts.
+uint64_t random_id();
+
+}  // namespace replisome::wire
