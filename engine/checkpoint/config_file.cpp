@@ -20,7 +20,7 @@ constexpr int kMaxWidth = 1 << 16;
 constexpr int kMaxMlpWidth = 1 << 18;
 constexpr int kMaxContext = 1 << 30;
 
-/// The top level of a config. A null is the same as an absent key.
+/// The top level of a config. It lists a key whose value is null, but does not have it.
 class ConfigKeys {
  public:
   explicit ConfigKeys(const std::vector<YAML::Node>& documents) {
@@ -32,6 +32,7 @@ class ConfigKeys {
     if (values_.empty()) refuse("it is empty");
   }
 
+  bool lists(const std::string& key) const { return values_.contains(key); }
   bool has(const std::string& key) const { return find(key).has_value(); }
 
   std::string text(const std::string& key, const std::string& absent) const {
@@ -42,7 +43,7 @@ class ConfigKeys {
 
   bool flag(const std::string& key, bool absent) const {
     const auto node = find(key);
-    if (!node) return absent;
+    if (!node) return absent && !lists(key);  // to Python, a null is false
     if (node->Scalar() == "0" || node->Scalar() == "1") return node->Scalar() == "1";
     bool value = false;
     if (!YAML::convert<bool>::decode(*node, value)) refuse_value(key, *node, "true or false");
@@ -126,7 +127,7 @@ class ConfigKeys {
 template <typename Value>
 void require_supported(const ConfigKeys& keys, const std::string& key, const Value& value, const Value& supported) {
   if (value == supported) return;
-  if (!keys.has(key)) refuse("{} is missing, which means {}; only {} is supported", key, value, supported);
+  if (!keys.lists(key)) refuse("{} is missing, which means {}; only {} is supported", key, value, supported);
   refuse("{}: {} is not supported; it must be {}", key, value, supported);
 }
 
@@ -189,7 +190,7 @@ std::vector<BlockKind> block_layout(const ConfigKeys& keys) {
 }
 
 int mlp_width_of(const ConfigKeys& keys, int width) {
-  const int multiple = keys.whole("inner_size_multiple_of", 1 << 16, 64) * keys.whole("model_parallel_size", 1024, 1);
+  const int multiple = keys.whole("inner_size_multiple_of", kMaxWidth, 64) * keys.whole("model_parallel_size", 1024, 1);
   const int mlp_width =
       keys.whole("inner_mlp_size", kMaxMlpWidth, (width * 8 / 3 + multiple - 1) / multiple * multiple);
   if (mlp_width % 16 != 0) refuse("inner_mlp_size: {} is not supported; it must be a multiple of 16", mlp_width);

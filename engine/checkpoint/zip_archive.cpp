@@ -24,7 +24,7 @@ class ZipArchive::Reader {
     if (zip_error_code_zip(&error) == ZIP_ER_NOZIP) {
       refuse("it is truncated: its {} bytes end before the zip file's directory", bytes.size());
     }
-    refuse("the zip file's directory is damaged: {}", take_cause(error));
+    refuse("it is truncated or damaged: the zip file's directory cannot be read ({})", take_cause(error));
   }
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;

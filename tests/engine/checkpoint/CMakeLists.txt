@@ -1,0 +1,14 @@
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
+
+replisome_test(checkpoint_test
+  SOURCES
+    choosing_test.cpp
+    config_file_test.cpp
+    file_checkpoint_test.cpp
+    mutation_test.cpp
+    random_checkpoint_test.cpp
+    support.cpp
+    torch_file_test.cpp
+  LIBRARIES replisome_checkpoint PkgConfig::zlib)
+# Most of each file's compile time is GoogleTest's headers.
+set_target_properties(checkpoint_test PROPERTIES UNITY_BUILD ON)
