@@ -1,5 +1,7 @@
 #include "cli/cluster.h"
 
+#include <spdlog/spdlog.h>
+
 #include <chrono>
 #include <stdexcept>
 
@@ -21,10 +23,14 @@ Cluster::Cluster(const ClusterOptions& options) {
     return;
   }
   engine_ = options.model.load(actors::Role::kAll);
+  // Workers that register within one process are no news.
+  const spdlog::level::level_enum level = spdlog::get_level();
+  spdlog::set_level(spdlog::level::warn);
   node_ = std::make_unique<actors::Node>(actors::NodeOptions{.local_prefill_max = options.model.local_prefill_max},
                                          engine_);
   if (!node_->wait_until_ready(std::chrono::minutes(1))) throw std::runtime_error("the embedded cluster did not start");
   client_ = std::make_unique<Client>(std::vector{node_->address()}, ClientOptions{.context = node_->context()});
+  spdlog::set_level(level);
 }
 
 }  // namespace replisome::cli

@@ -44,6 +44,8 @@ void Flags::add(const std::string& name, const std::string& kind, const std::str
   const auto set_each = [name, set = std::move(set)](const CLI::results_t& texts) {
     for (const std::string& text : texts) {
       try {
+        // CLI11 would take the next option as the value, and `--prompt $UNSET --dna-only` would run.
+        if (text.starts_with("--") && is_letter(text[2])) throw engine::InputError("a value");
         set(text);
       } catch (const engine::InputError& expected) {
         throw engine::InputError(fmt::format("{} takes {}, not {}", name, expected.what(), excerpt(text)));

@@ -29,8 +29,12 @@ class PromptLine {
     };
     try {
       object_ = json::parse(lines.line(), note_key);
-    } catch (const json::exception& error) {
-      lines.fail(fmt::format("each line must be one whole JSON object: {}", cause_of(error)));
+    } catch (const json::parse_error& error) {
+      const std::string_view rest = lines.line().substr(std::min(error.byte - 1, lines.line().size()));
+      lines.fail(fmt::format("each line must be one whole JSON object: {}{}", cause_of(error),
+                             rest.empty() ? "" : ", at " + excerpt(rest)));
+    } catch (const json::out_of_range& error) {
+      lines.fail(cause_of(error));
     }
     if (!object_.is_object()) lines.fail(fmt::format("expected a JSON object, found {}", excerpt(lines.line())));
   }

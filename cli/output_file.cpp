@@ -32,6 +32,8 @@ int obstacle_to_writing(const std::filesystem::path& path) {
 OutputFile::OutputFile(const std::string& path) : path_(path == "-" ? "" : path) {
   if (path_.empty()) {
     descriptor_ = STDOUT_FILENO;
+    // If it is closed, the next socket would take its number and get the results.
+    if (fcntl(descriptor_, F_GETFD) < 0) fail();
   } else if (const int obstacle = obstacle_to_writing(path_)) {
     throw engine::InputError(fmt::format("cannot write {}: {}", printable(path_), std::strerror(obstacle)));
   }

@@ -85,12 +85,12 @@ class ServeCommand : public Command {
     const wire::Address http_address = address_to_bind("--http", http_, kDefaultHttp);
 
     spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$: %v");
+    OutputFile addresses;
     const StopSignals stop;
     // Declared before the HTTP server, whose threads read them until it is gone.
     std::unique_ptr<actors::Node> node;
     std::atomic<bool> started = false;
     const HttpServer http(http_address, [&] { return started && node->ready(); });
-    OutputFile addresses;
     addresses.write(fmt::format("http {}\n", http.address().text()));
 
     node = std::make_unique<actors::Node>(node_, node_.role == Role::kCoordinator ? nullptr : load_model(stop));

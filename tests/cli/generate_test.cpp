@@ -150,6 +150,7 @@ TEST(Generate, BadUsageGetsItsCauseAndLosesNothing) {
   const std::vector<std::pair<Arguments, std::string>> cases = {
       {{}, "either --prompt or --prompt-file"},
       {{"--prompt", ""}, "--prompt takes a value that is not empty"},
+      {{"--prompt", "--dna-only"}, "--prompt takes a value, not '--dna-only'"},
       {{"--prompt", "-"}, "--prompt-file -"},
       {prompt + Arguments{"--prompt-file", malformed}, "either --prompt or --prompt-file"},
       {{"--prompt-file", malformed, "--model", "absent"}, "bad.jsonl, line 2"},
@@ -206,6 +207,12 @@ TEST(Generate, ReportsAFullDisk) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.err, HasSubstr("No space left on device"));
   }
+}
+
+TEST(Generate, ReportsAClosedStandardOutput) {
+  const Outcome outcome = run_in_shell(R"("$@" >&-)", kEndlessRun);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write standard output: Bad file descriptor"));
 }
 
 TEST(Program, HasAVersionAndHelp) {

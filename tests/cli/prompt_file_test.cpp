@@ -137,6 +137,7 @@ TEST(PromptFile, RefusesBadJsonWithItsLine) {
       {"{\n  \"prompt\": \"A\"\n}", "line 1: each line must be one whole JSON object"},
       {"{\"prompt\":\"A\"}\n\"ACGT\"", "line 2: expected a JSON object"},
       {"{\"prompt\":\"A\",\"id\":\"caf\xe9\"}", "UTF-8"},
+      {R"({"prompt":"A","top_p":NaN})", "invalid literal, at 'NaN}'"},
       {R"({"sequence":"A"})", "'prompt' is missing"},
       {R"({"prompt":["A"]})", "'prompt' must be a string, not an array"},
       {R"({"prompt":"A","id":true})", "'id' must be a string or a number"},

@@ -56,8 +56,10 @@ TEST(Demo, ShowsWhyAWorkerFailedAndStopsTheRest) {
 
 TEST(Install, TheProgramFindsItsDemoModelWhereverItIsMoved) {
   const Scratch scratch;
-  const Outcome install =
-      Process({REPLISOME_CMAKE, "--install", REPLISOME_BUILD, "--prefix", scratch.path("a")}).wait();
+  // Naming the default component spares the install_manifest.txt of a real installation.
+  const Outcome install = Process({REPLISOME_CMAKE, "--install", REPLISOME_BUILD, "--component", "Unspecified",
+                                   "--prefix", scratch.path("a")})
+                              .wait();
   ASSERT_EQ(install.status, 0) << install.err;
   std::filesystem::rename(scratch.path("a"), scratch.path("b"));
   std::filesystem::create_symlink(scratch.path("b/bin/replisome"), scratch.path("link"));

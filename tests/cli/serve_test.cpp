@@ -56,7 +56,7 @@ class ThreeProcesses : public testing::Test {
   /// Far more work than any test waits for.
   Arguments long_run() {
     return program({"generate", "--connect", coordinator.address(), "--prompt-file", kExamplePrompt, "--dna-only",
-                    "--max-new-tokens", "30000", "--n", "4"});
+                    "--max-new-tokens", "30000", "--n", "64"});
   }
 
   int64_t sum(const std::string& role, const std::string& field) {
@@ -104,7 +104,7 @@ TEST_F(ThreeProcesses, AKilledCoordinatorFailsItsClient) {
   coordinator.send(SIGKILL);
   const Outcome outcome = client.wait();
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("coordinator"), HasSubstr("4 of 4 outputs are missing")));
+  EXPECT_THAT(outcome.err, testing::AllOf(HasSubstr("coordinator"), HasSubstr("64 of 64 outputs are missing")));
 }
 
 TEST_F(ThreeProcesses, CtrlCInAClientFreesItsRoom) {
@@ -169,7 +169,7 @@ TEST(Serve, RefusesBadUsageBeforeItListens) {
       {worker + Arguments{"--local-prefill-max", "1"}, "give it to the decode workers"},
       {worker + Arguments{"--advertise", "7410"}, "--advertise: "},
       {worker + Arguments{"--http", "127.0.0.1:99999"}, "--http: "},
-      // With no such model, even a broken guard would serve nothing.
+      // With no such model, the process ends at once even if the guard is broken.
       {worker + Arguments{"--listen", "0.0.0.0:0", "--model", "absent"}, "--insecure"},
       {worker + Arguments{"--http", "[::]:0", "--model", "absent"}, "--insecure"},
   };
