@@ -1,1 +1,28 @@
 add_subdirectory(checkpoint)
+
+add_library(
+  replisome_engine STATIC
+  engine.cpp
+  loaded_model.cpp
+  loop.cpp
+  model/block0_table.cpp
+  model/evo2.cpp
+  model/evo2_weights.cpp
+  model/hopper_mode.cpp
+  model/layer_tap.cpp
+  model/runner.cpp
+  prepare.cpp
+  scheduler/scheduler.cpp
+  scheduler/sequence.cpp
+  state/cache.cpp
+  state/incoming_state.cpp
+  state/pieces.cpp
+  state/pool.cpp
+  text/byte_tokenizer.cpp
+  text/stop_filter.cpp)
+# Rounding a model's weights to FP8 is slow unless it is vectorised.
+set_source_files_properties(model/evo2_weights.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+target_link_libraries(replisome_engine PUBLIC replisome_checkpoint replisome_kernels
+                      PRIVATE fmt::fmt spdlog::spdlog PkgConfig::xxhash)
+# GCC 12 warns falsely wherever a std::variant is moved.
+target_compile_options(replisome_engine PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -25,6 +25,8 @@ class Engine {
 
   /// Checks and tokenizes. Throws InputError: a bad parameter, an empty prompt, more than the context or cache holds.
   Job prepare(GenerateRequest request) const;
+  /// The same for prefill(), where the cache need hold only the prompt.
+  Job prepare_prefill(GenerateRequest request) const;
 
   /// Prefills here and decodes. Events: TokenEvent until one finishes.
   JobId generate(Job job, OnEvent on_event);

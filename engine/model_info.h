@@ -12,6 +12,7 @@ struct ModelInfo {
   std::string fingerprint;  // hash of the shape and the weights, in hex
   std::string precision;    // "bf16" or "fp32". State moves between workers with equal fingerprint and precision
   std::string arithmetic;   // such as "cpu avx2, bf16, hopper-fp8 off, scan". Equal ones give equal bits
+  int vocabulary = 0;
   int context = 0;
   int threads = 0;
 
@@ -20,7 +21,7 @@ struct ModelInfo {
   size_t slot_bytes = 0;         // of one sequence's Hyena state
   size_t page_bytes = 0;         // of one KV page, over all layers
   int page_tokens = 0;
-  double matrix_flops = 0;     // a token, in the linear layers
+  double matrix_flops = 0;     // of a prompt token, in the linear layers
   double attention_flops = 0;  // a token, for each token that it attends to
 };
 

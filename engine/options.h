@@ -23,7 +23,7 @@ struct EngineOptions {
   int prefill_chunk = 512;  // prompt tokens a step
   int max_batch = 32;       // sequences a step
   size_t cache_bytes = size_t{2} << 30;
-  /// This engine also prefills the state that it reserves room for, so reservations must leave it half the cache.
+  /// This engine also prefills the state that it reserves room for, so prefill() gets half the cache to itself.
   bool hands_off_to_itself = false;
   /// Fills freed slots and pages with NaN, so that a test notices any read of stale state.
   bool poison_freed_state = false;

@@ -1,0 +1,27 @@
+pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET kissfft-float)
+
+# Each instruction set's file is built with its own flags; isa.cpp chooses among them at run time.
+add_library(replisome_isas OBJECT cpu/isa_portable.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_sources(replisome_isas PRIVATE cpu/isa_avx2.cpp cpu/isa_avx512.cpp)
+  set_source_files_properties(cpu/isa_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(
+    cpu/isa_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512bf16;-mfma")
+endif()
+target_compile_options(replisome_isas PRIVATE -O3 -fno-math-errno -fno-strict-aliasing)
+
+add_library(
+  replisome_kernels STATIC
+  cpu/attention.cpp
+  cpu/ceilings.cpp
+  cpu/cpu_backend.cpp
+  cpu/fft_filter.cpp
+  cpu/host_memory.cpp
+  cpu/hyena.cpp
+  cpu/isa.cpp
+  cpu/linear.cpp
+  cpu/sampler.cpp
+  cpu/thread_pool.cpp
+  $<TARGET_OBJECTS:replisome_isas>)
+target_compile_options(replisome_kernels PRIVATE -O3)
+target_link_libraries(replisome_kernels PUBLIC Threads::Threads PRIVATE PkgConfig::kissfft)

@@ -1,0 +1,135 @@
+#include "engine/loop.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "engine/text/byte_tokenizer.h"
+
+namespace replisome::engine {
+
+Engine::Loop::Lane::Lane(Loop& loop, const EngineOptions& options)
+    : cache(
+          *loop.loaded_.backend, loop.loaded_.layout, loop.loaded_.cache_size, [&loop] { loop.wake(); },
+          options.poison_freed_state),
+      scheduler(cache, loop.loaded_.info, options.max_batch, options.prefill_chunk, loop.outbox_) {}
+
+Engine::Loop::Loop(const EngineOptions& options)
+    : loaded_(load_model(options)), runner_(*loaded_.backend, *loaded_.model, loaded_.limits, kBases) {
+  lanes_.emplace_back(*this, options);
+  if (options.hands_off_to_itself) lanes_.emplace_back(*this, options);
+  thread_ = std::thread([this] { run(); });
+}
+
+Engine::Loop::~Loop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  woken_.notify_one();
+  thread_.join();
+  // Closes the reservations, so that one which outlives the engine touches nothing.
+  for (Lane& lane : lanes_) lane.scheduler.fail_all({});
+}
+
+EngineLoad Engine::Loop::load() const {
+  std::unique_lock lock(mutex_);
+  EngineLoad load = load_;
+  load.waiting += unseen_jobs_;
+  lock.unlock();
+  for (const Lane& lane : lanes_) {
+    load.pages += lane.cache.pages().capacity();
+    load.pages_in_use += lane.cache.pages().capacity() - lane.cache.pages().available();
+    load.slots += lane.cache.slots().capacity();
+    load.slots_in_use += lane.cache.slots().capacity() - lane.cache.slots().available();
+  }
+  return load;
+}
+
+JobId Engine::Loop::add(Task task, Job job, OnEvent on_event) {
+  Lane& lane = task == Task::kPrefill ? lanes_.back() : lanes_.front();
+  const std::lock_guard lock(mutex_);
+  auto sequence = std::make_shared<Sequence>(++last_job_, task, std::move(job), std::move(on_event));
+  commands_.emplace_back([this, &lane, sequence] {
+    lane.scheduler.add(sequence);
+    ++jobs_taken_;
+  });
+  ++unseen_jobs_;
+  woken_.notify_one();
+  return last_job_;
+}
+
+void Engine::Loop::post(std::function<void(Scheduler&)> command) {
+  const std::lock_guard lock(mutex_);
+  commands_.emplace_back([this, command = std::move(command)] {
+    for (Lane& lane : lanes_) command(lane.scheduler);
+  });
+  woken_.notify_one();
+}
+
+void Engine::Loop::wake() {
+  const std::lock_guard lock(mutex_);
+  awake_ = true;
+  woken_.notify_one();
+}
+
+void Engine::Loop::run() {
+  for (bool busy = false; take_commands(!busy);) {
+    busy = false;
+    for (Lane& lane : lanes_) {
+      busy = step(lane) || busy;
+      deliver();
+    }
+  }
+}
+
+/// False when the engine is stopping.
+bool Engine::Loop::take_commands(bool wait) {
+  std::vector<std::function<void()>> commands;
+  {
+    std::unique_lock lock(mutex_);
+    if (wait) woken_.wait(lock, [&] { return awake_ || stopping_ || !commands_.empty(); });
+    if (stopping_) return false;
+    awake_ = false;
+    commands.swap(commands_);
+  }
+  for (const auto& command : commands) command();
+  return true;
+}
+
+/// False if there was nothing to run.
+bool Engine::Loop::step(Lane& lane) {
+  if (!failure_.empty()) {
+    lane.scheduler.fail_all(failure_);
+    return false;
+  }
+  try {
+    const Step& step = lane.scheduler.plan();
+    if (step.spans.empty()) return false;
+    deliver();  // reservations and resumed tokens need not wait for the step
+    lane.scheduler.commit(runner_.run(step, lane.cache));
+  } catch (const std::exception& error) {
+    failure_ = fmt::format("the engine has failed: {}", error.what());
+    spdlog::error(failure_);
+  }
+  return true;
+}
+
+/// Counts first, so that whoever hears of a job's end no longer finds it in load().
+void Engine::Loop::deliver() {
+  EngineLoad load{.healthy = failure_.empty()};
+  for (const Lane& lane : lanes_) {
+    load.running += lane.scheduler.running();
+    load.waiting += lane.scheduler.waiting();
+    load.preemptions += lane.scheduler.preemptions();
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    load_ = load;
+    unseen_jobs_ -= std::exchange(jobs_taken_, 0);
+  }
+  for (Delivery& delivery : outbox_) delivery.to->on_event(std::move(delivery.event));
+  outbox_.clear();
+}
+
+}  // namespace replisome::engine

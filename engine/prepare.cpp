@@ -1,0 +1,83 @@
+#include "engine/prepare.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "engine/errors.h"
+#include "engine/text/byte_tokenizer.h"
+
+namespace replisome::engine {
+namespace {
+
+constexpr int64_t kDefaultTopK = 4;
+
+void check_share(const char* name, double value) {
+  if (!(value >= 0 && value <= 1)) throw InputError(fmt::format("{} must be from 0 to 1, not {}", name, value));
+}
+
+void check_sampling(const GenerateRequest& request) {
+  if (request.max_new_tokens < 1) {
+    throw InputError(fmt::format("max_new_tokens must be at least 1, not {}", request.max_new_tokens));
+  }
+  if (!std::isfinite(request.temperature) || request.temperature < 0) {
+    throw InputError(fmt::format("temperature must be a number of at least 0, not {}", request.temperature));
+  }
+  if (const int64_t top_k = request.top_k.value_or(0); top_k < 0) {
+    throw InputError(fmt::format("top_k must be at least 0, not {} (0 turns it off)", top_k));
+  }
+  check_share("top_p", request.top_p);
+  check_share("min_p", request.min_p);
+}
+
+void check_stops(const std::vector<std::string>& stops) {
+  if (stops.size() > kMaxStopStrings) {
+    throw InputError(fmt::format("there are {} stop strings, and the limit is {}", stops.size(), kMaxStopStrings));
+  }
+  for (const std::string& stop : stops) {
+    if (stop.empty()) throw InputError("a stop string is empty");
+    if (stop.size() > kMaxStopBytes) {
+      throw InputError(fmt::format("a stop string has {} bytes, and the limit is {}", stop.size(), kMaxStopBytes));
+    }
+    if ((stop.front() & 0xc0) == 0x80) throw InputError("a stop string begins inside a UTF-8 character");
+  }
+}
+
+void check_length(const GenerateRequest& request, int64_t context) {
+  const auto length = static_cast<int64_t>(request.prompt.size());
+  if (length == 0) throw InputError("the prompt is empty");
+  if (length > context) {
+    throw InputError(fmt::format("the prompt has {} tokens, past the model's context of {}", length, context));
+  }
+  if (const int64_t most = context - length + 1; request.max_new_tokens > most) {
+    throw InputError(
+        fmt::format("max_new_tokens is {}, but after a prompt of {} tokens the model's context of {} leaves "
+                    "room for {}",
+                    request.max_new_tokens, length, context, most));
+  }
+}
+
+/// ASCII only, whatever the locale: other bytes are parts of characters.
+void upper_case(std::string& text) {
+  for (char& letter : text) {
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  }
+}
+
+}  // namespace
+
+Job prepare_job(GenerateRequest request, int context) {
+  check_sampling(request);
+  check_stops(request.stop);
+  check_length(request, context);
+  request.top_k = request.top_k.value_or(kDefaultTopK);
+  if (!request.keep_case) {
+    upper_case(request.prompt);
+    for (std::string& stop : request.stop) upper_case(stop);
+  }
+  std::vector<Token> prompt = tokenize(std::exchange(request.prompt, {}));
+  return {std::move(prompt), std::move(request)};
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "engine/request.h"
+
+namespace replisome::engine {
+
+constexpr size_t kMaxStopStrings = 64;
+constexpr size_t kMaxStopBytes = 1024;
+
+/// Checks a request's parameters and length, fills in Evo 2's defaults, and tokenizes. Throws InputError.
+Job prepare_job(GenerateRequest request, int context);
+
+/// The positions that the job's state can reach. The last new token is never fed back.
+inline int64_t final_length(const Job& job) {
+  return static_cast<int64_t>(job.prompt.size()) + job.request.max_new_tokens - 1;
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,53 @@
+#include "engine/scheduler/sequence.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "engine/text/byte_tokenizer.h"
+
+namespace replisome::engine {
+namespace {
+
+/// Zero means "off", so a tiny value must not round to it.
+float as_parameter(double value) {
+  using Limits = std::numeric_limits<float>;
+  return value == 0 ? 0 : static_cast<float>(std::clamp<double>(value, Limits::min(), Limits::max()));
+}
+
+}  // namespace
+
+Sequence::Sequence(JobId id, Task task, Job job, OnEvent on_event)
+    : id(id),
+      task(task),
+      request(std::move(job.request)),
+      tokens(std::move(job.prompt)),
+      prompt_length(length()),
+      on_event(std::move(on_event)),
+      stop_filter(request.stop) {}
+
+kernels::Sampling Sequence::next_sampling() const {
+  return {
+      .seed = request.seed,
+      .position = length(),
+      .temperature = as_parameter(request.temperature),
+      .min_p = as_parameter(request.min_p),
+      .top_k = static_cast<int32_t>(std::min<int64_t>(request.top_k.value_or(0), std::numeric_limits<int32_t>::max())),
+      .top_p = as_parameter(request.top_p),
+      .restricted = request.dna_only ? 1 : 0};
+}
+
+TokenEvent Sequence::append(SampledToken token) {
+  TokenEvent event{.position = length(), .token = token};
+  tokens.push_back(token.id);
+  const bool document_ended = token.id == kEndOfDocument && !request.ignore_eos;
+  if (!document_ended) event.text = stop_filter.push(token_text(token.id));
+  if (document_ended || stop_filter.stopped()) {
+    event.finish = FinishReason::kStop;
+  } else if (length() - prompt_length == request.max_new_tokens) {
+    event.finish = FinishReason::kLength;
+  }
+  if (event.finish) event.text += stop_filter.flush();
+  return event;
+}
+
+}  // namespace replisome::engine

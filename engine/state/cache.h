@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "engine/state/layout.h"
+#include "engine/state/pool.h"
+#include "kernels/backend.h"
+
+namespace replisome::engine {
+
+struct SequenceState {
+  Lease slot;
+  std::vector<Lease> pages;
+};
+
+struct CacheSize {
+  int slots = 0;
+  int pages = 0;
+};
+
+/// Slots get at most half of `bytes`, but at least one; pages get the rest. Zero pages if `bytes` is too little.
+CacheSize divide_cache(const StateLayout& layout, size_t bytes, int max_slots, int context);
+
+/// The device memory that holds sequences' state. One thread takes room; any may give it back.
+class Cache {
+ public:
+  /// `on_return` is called whenever room comes back. `poison` fills room with NaN before it is lent.
+  Cache(kernels::Backend& backend, StateLayout layout, CacheSize size, std::function<void()> on_return = {},
+        bool poison = false);
+
+  kernels::Backend& backend() const { return backend_; }
+  const StateLayout& layout() const { return layout_; }
+  const Pool& slots() const { return slots_; }
+  const Pool& pages() const { return pages_; }
+
+  /// A layer's part of the slots, or of the pages if it is paged.
+  kernels::StateView view(size_t layer) const;
+
+  /// Gives `state` a slot and pages for `tokens`; or returns false and changes nothing.
+  bool grow(SequenceState& state, int tokens);
+
+ private:
+  Lease take(Pool& pool, kernels::StateView memory);
+
+  kernels::Backend& backend_;
+  StateLayout layout_;
+  bool poison_;
+  kernels::Memory slot_memory_;
+  kernels::Memory page_memory_;
+  Pool slots_;
+  Pool pages_;
+};
+
+}  // namespace replisome::engine

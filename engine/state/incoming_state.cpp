@@ -1,0 +1,96 @@
+#include "engine/state/incoming_state.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/errors.h"
+#include "engine/state/pieces.h"
+
+namespace replisome::engine {
+namespace {
+
+bool lists(const StateManifest& manifest, const LayerState& state) {
+  return std::find(manifest.layers.begin(), manifest.layers.end(), state) != manifest.layers.end();
+}
+
+void check_manifest(const StateManifest& theirs, const StateManifest& ours) {
+  if (theirs.layout_version != ours.layout_version) {
+    throw StateError(fmt::format("the state has layout version {}, and this worker reads version {}",
+                                 theirs.layout_version, ours.layout_version));
+  }
+  if (theirs.fingerprint != ours.fingerprint) {
+    throw StateError(fmt::format("the state is from a different model: its fingerprint is {}, and this worker's is {}",
+                                 theirs.fingerprint, ours.fingerprint));
+  }
+  if (theirs.precision != ours.precision) {
+    throw StateError(
+        fmt::format("the state's precision is {}, and this worker's is {}", theirs.precision, ours.precision));
+  }
+  if (theirs.tokens != ours.tokens || theirs.prompt_hash != ours.prompt_hash) {
+    throw StateError(
+        fmt::format("the state is from a different prompt, of {} tokens; this one has {}", theirs.tokens, ours.tokens));
+  }
+  for (const LayerState& state : theirs.layers) {
+    if (!lists(ours, state)) throw StateError(fmt::format("the state has {}, which this model lacks", describe(state)));
+  }
+  for (const LayerState& state : ours.layers) {
+    if (!lists(theirs, state)) throw StateError(fmt::format("the state lacks {}", describe(state)));
+  }
+}
+
+}  // namespace
+
+IncomingState::IncomingState(const Cache& cache, SequenceState state, StateManifest expected)
+    : cache_(cache), expected_(std::move(expected)), state_(std::move(state)) {
+  const int tokens = static_cast<int>(expected_.tokens);
+  for (int page = 0; page < pages_for(tokens); ++page) {
+    for (const PieceHeader& piece : page_pieces(cache.layout(), page, tokens)) arrived_[key_of(piece)] = false;
+  }
+  for (const PieceHeader& piece : slot_pieces(cache.layout(), tokens)) arrived_[key_of(piece)] = false;
+}
+
+IncomingState::Key IncomingState::key_of(const PieceHeader& header) {
+  return {header.state.layer, header.state.kind, header.first_token, header.tokens};
+}
+
+void IncomingState::open(const StateManifest& manifest) {
+  check_manifest(manifest, expected_);
+  const std::lock_guard lock(mutex_);
+  opened_ = true;
+}
+
+void IncomingState::write(const PieceHeader& header, std::span<const std::byte> bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!state_.slot) return;
+  if (!opened_) throw StateError(fmt::format("{} came before the manifest", describe(header.state)));
+  const auto piece = arrived_.find(key_of(header));
+  if (piece == arrived_.end()) {
+    throw StateError(fmt::format("this prompt's state has no place for {} ({} tokens from position {})",
+                                 describe(header.state), header.tokens, header.first_token));
+  }
+  if (const size_t size = piece_bytes(cache_.layout(), header); bytes.size() != size) {
+    throw StateError(fmt::format("{} came as {} bytes, not {}", describe(header.state), bytes.size(), size));
+  }
+  if (piece->second) return;
+  write_piece(cache_, state_, header, bytes);
+  piece->second = true;
+}
+
+std::string IncomingState::missing() const {
+  const std::lock_guard lock(mutex_);
+  if (!opened_) return "the manifest";
+  const auto piece = std::find_if(arrived_.begin(), arrived_.end(), [](const auto& entry) { return !entry.second; });
+  if (piece == arrived_.end()) return {};
+  const auto& [layer, kind, first_token, tokens] = piece->first;
+  const std::string name = describe({layer, kind});
+  return kind == StateKind::kKeysAndValues ? fmt::format("{} from position {}", name, first_token) : name;
+}
+
+SequenceState IncomingState::close() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(state_, {});
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/state_layout.h"
+
+namespace replisome::engine {
+
+constexpr int pages_for(int64_t tokens) {
+  return static_cast<int>((tokens + kernels::kPageTokens - 1) / kernels::kPageTokens);
+}
+
+/// Where each layer keeps its state: attention in pages, Hyena in the slot.
+struct StateLayout {
+  struct Layer {
+    bool paged = false;
+    size_t offset = 0;  // in a page or in the slot
+    kernels::StripLayout strip;
+    int taps = 0;  // 0 for a modal filter
+  };
+
+  kernels::ElementType type = kernels::ElementType::kBf16;
+  int width = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  std::vector<Layer> layers;
+  size_t slot_bytes = 0;
+  size_t page_bytes = 0;
+
+  int strips() const { return width / kernels::kStripChannels; }
+  /// Of one token's keys and values in one layer.
+  size_t token_bytes() const { return size_of(type) * 2 * kv_heads * head_size; }
+
+  void add_attention() {
+    layers.push_back({.paged = true, .offset = page_bytes});
+    page_bytes += token_bytes() * kernels::kPageTokens;
+  }
+
+  void add_hyena(int taps) {
+    const kernels::StripLayout strip{type,
+                                     taps == 0 ? 0 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(taps)))};
+    layers.push_back({.offset = slot_bytes, .strip = strip, .taps = taps});
+    slot_bytes += strip.bytes() * strips();
+  }
+};
+
+}  // namespace replisome::engine

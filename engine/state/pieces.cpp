@@ -1,0 +1,178 @@
+#include "engine/state/pieces.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace replisome::engine {
+namespace {
+
+using kernels::kPageTokens;
+using kernels::kStripChannels;
+
+/// A piece's home in the cache: `blocks` blocks (a head's keys or values, or a strip), each a ring of `rows` rows of
+/// `parts` runs. On the wire, keys and values go block by block, and the rest row by row across all strips.
+struct PieceShape {
+  size_t offset;  // of the first block, in the layer's part of the page or slot
+  size_t block_stride;
+  size_t blocks;
+  size_t rows;
+  size_t parts;
+  size_t run_bytes;
+  size_t first_row;
+  size_t filled_rows;
+
+  size_t block_bytes() const { return rows * parts * run_bytes; }
+};
+
+PieceShape shape_of(const StateLayout& layout, const PieceHeader& piece) {
+  const size_t element = size_of(layout.type);
+  if (piece.state.kind == StateKind::kKeysAndValues) {
+    const size_t run = element * layout.head_size;
+    return {0, kPageTokens * run, size_t{2} * layout.kv_heads, kPageTokens, 1, run, 0, piece.tokens};
+  }
+  const kernels::StripLayout& strip = layout.layers[piece.state.layer].strip;
+  PieceShape shape{strip.inner_offset(),
+                   strip.bytes(),
+                   static_cast<size_t>(layout.strips()),
+                   static_cast<size_t>(strip.ring_rows),
+                   1,
+                   element * kStripChannels,
+                   piece.first_token,
+                   piece.tokens};
+  if (piece.state.kind == StateKind::kProjections) {
+    shape.offset = 0;
+    shape.rows = kernels::StripLayout::kProjectionRows;
+    shape.parts = 3;
+  } else if (piece.state.kind == StateKind::kModes) {
+    shape.rows = shape.filled_rows = kernels::kModes;
+    shape.run_bytes = sizeof(float) * kStripChannels;
+    shape.first_row = 0;
+  }
+  return shape;
+}
+
+/// Calls copy(offset in the block, offset on the wire) for each run of one strip.
+template <class Copy>
+void for_each_run(const PieceShape& shape, size_t strip, const Copy& copy) {
+  for (size_t row = 0; row < shape.filled_rows; ++row) {
+    for (size_t part = 0; part < shape.parts; ++part) {
+      copy(((shape.first_row + row) % shape.rows * shape.parts + part) * shape.run_bytes,
+           ((row * shape.parts + part) * shape.blocks + strip) * shape.run_bytes);
+    }
+  }
+}
+
+const Lease& lease_of(const SequenceState& state, const PieceHeader& piece) {
+  return piece.state.kind == StateKind::kKeysAndValues ? state.pages.at(piece.first_token / kPageTokens) : state.slot;
+}
+
+bool is_full_page(const PieceHeader& piece) {
+  return piece.state.kind == StateKind::kKeysAndValues && piece.tokens == kPageTokens;
+}
+
+}  // namespace
+
+std::vector<LayerState> layer_states(const StateLayout& layout) {
+  std::vector<LayerState> states;
+  for (uint32_t index = 0; index < layout.layers.size(); ++index) {
+    const StateLayout::Layer& layer = layout.layers[index];
+    if (layer.paged) {
+      states.push_back({index, StateKind::kKeysAndValues});
+    } else {
+      states.push_back({index, StateKind::kProjections});
+      states.push_back({index, layer.taps > 0 ? StateKind::kFilterInputs : StateKind::kModes});
+    }
+  }
+  return states;
+}
+
+std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens) {
+  std::vector<PieceHeader> pieces;
+  const int first = page * kPageTokens;
+  for (const LayerState& state : layer_states(layout)) {
+    if (state.kind != StateKind::kKeysAndValues) continue;
+    pieces.push_back(
+        {state, static_cast<uint32_t>(first), static_cast<uint32_t>(std::min(kPageTokens, tokens - first))});
+  }
+  return pieces;
+}
+
+std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens) {
+  std::vector<PieceHeader> pieces;
+  for (const LayerState& state : layer_states(layout)) {
+    if (state.kind == StateKind::kKeysAndValues) continue;
+    int covered = tokens;
+    if (state.kind == StateKind::kProjections) covered = std::min(tokens, kernels::kInputTaps - 1);
+    if (state.kind == StateKind::kFilterInputs) covered = std::min(tokens, layout.layers[state.layer].taps - 1);
+    pieces.push_back({state, static_cast<uint32_t>(tokens - covered), static_cast<uint32_t>(covered)});
+  }
+  return pieces;
+}
+
+size_t piece_bytes(const StateLayout& layout, const PieceHeader& piece) {
+  const PieceShape shape = shape_of(layout, piece);
+  return shape.blocks * shape.filled_rows * shape.parts * shape.run_bytes;
+}
+
+std::string describe(const LayerState& state) {
+  switch (state.kind) {
+    case StateKind::kKeysAndValues:
+      return fmt::format("the keys and values of layer {}", state.layer);
+    case StateKind::kProjections:
+      return fmt::format("the projections of layer {}", state.layer);
+    case StateKind::kFilterInputs:
+      return fmt::format("the filter inputs of layer {}", state.layer);
+    case StateKind::kModes:
+      return fmt::format("the modes of layer {}", state.layer);
+  }
+  return fmt::format("the unknown state kind {} of layer {}", static_cast<int>(state.kind), state.layer);
+}
+
+StatePiece read_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece) {
+  const PieceShape shape = shape_of(cache.layout(), piece);
+  const Lease& lease = lease_of(state, piece);
+  const auto view = cache.backend().host_view(cache.view(piece.state.layer)[*lease], shape.blocks * shape.block_stride);
+  const size_t size = piece_bytes(cache.layout(), piece);
+  if (is_full_page(piece)) {
+    return {
+        piece, {view.get(), size}, std::make_shared<std::pair<Lease, std::shared_ptr<const std::byte>>>(lease, view)};
+  }
+
+  const auto wire = std::make_shared<std::vector<std::byte>>(size);
+  for (size_t block = 0; block < shape.blocks; ++block) {
+    const std::byte* home = view.get() + shape.offset + block * shape.block_stride;
+    if (piece.state.kind == StateKind::kKeysAndValues) {
+      std::memcpy(wire->data() + block * (size / shape.blocks), home, size / shape.blocks);
+    } else {
+      for_each_run(shape, block, [&](size_t in_block, size_t on_wire) {
+        std::memcpy(wire->data() + on_wire, home + in_block, shape.run_bytes);
+      });
+    }
+  }
+  return {piece, *wire, wire};
+}
+
+void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
+                 std::span<const std::byte> bytes) {
+  const PieceShape shape = shape_of(cache.layout(), piece);
+  std::byte* const first = cache.view(piece.state.layer)[*lease_of(state, piece)] + shape.offset;
+  if (is_full_page(piece)) return cache.backend().upload(first, bytes);
+
+  std::vector<std::byte> staged(shape.block_bytes());  // rows before the sequence's start stay zero
+  const size_t share = bytes.size() / shape.blocks;
+  for (size_t block = 0; block < shape.blocks; ++block) {
+    std::span<const std::byte> contents = staged;
+    if (piece.state.kind == StateKind::kKeysAndValues) {
+      contents = bytes.subspan(block * share, share);
+    } else {
+      for_each_run(shape, block, [&](size_t in_block, size_t on_wire) {
+        std::memcpy(staged.data() + in_block, bytes.data() + on_wire, shape.run_bytes);
+      });
+    }
+    cache.backend().upload(first + block * shape.block_stride, contents);
+  }
+}
+
+}  // namespace replisome::engine

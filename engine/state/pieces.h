@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/state/cache.h"
+#include "engine/state/transfer.h"
+
+// State between the cache's layout and the wire's.
+namespace replisome::engine {
+
+/// Every part of a model's state, in layer order.
+std::vector<LayerState> layer_states(const StateLayout& layout);
+
+/// The pieces of one page of a prompt of `tokens`, and those of its slot.
+std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens);
+std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens);
+
+size_t piece_bytes(const StateLayout& layout, const PieceHeader& piece);
+
+/// Such as "the modes of layer 2".
+std::string describe(const LayerState& state);
+
+/// A full page is lent, not copied, where the host can read the cache.
+StatePiece read_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece);
+/// `piece` is one of the above, and `bytes` has its size.
+void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
+                 std::span<const std::byte> bytes);
+
+}  // namespace replisome::engine

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+
+// Evo 2's tokens, which are bytes.
+namespace replisome::engine {
+
+constexpr Token kEndOfDocument = 0;
+constexpr std::array<Token, 4> kBases = {'A', 'C', 'G', 'T'};
+
+std::vector<Token> tokenize(std::string_view text);
+
+/// The character with the id's number, in UTF-8; a space for ids below 32. The reference does the same.
+std::string token_text(Token id);
+
+}  // namespace replisome::engine

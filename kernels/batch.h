@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+namespace replisome::kernels {
+
+/// One sequence's part of a step: `rows` tokens, the first at `position`.
+struct Span {
+  int32_t first_row = 0;
+  int32_t rows = 0;
+  int32_t position = 0;  // at 0 the slot's old contents are ignored
+  int32_t slot = 0;
+  int32_t first_page = 0;  // where its pages start in Batch::pages
+};
+
+/// A ragged batch. What changes from step to step is in device memory, so that a graph can replay it.
+struct Batch {
+  const Span* spans = nullptr;     // [sequences], in row order
+  const int32_t* pages = nullptr;  // page numbers, for every position up to each span's last
+  int sequences = 0;
+  int rows = 0;
+};
+
+/// How one row of logits is sampled.
+struct Sampling {
+  uint64_t seed = 0;
+  int32_t position = 0;  // of the token that is drawn
+  float temperature = 1;
+  float min_p = 0;         // 0 is off
+  int32_t top_k = 0;       // 0 is off
+  float top_p = 0;         // 0 and 1 are off
+  int32_t restricted = 0;  // only SampleOp::allowed ids
+};
+
+constexpr float kGreedyTemperature = 0.01F;
+constexpr int32_t kNoToken = -1;
+
+struct Sample {
+  int32_t token = kNoToken;  // kNoToken if a logit is not finite
+  float logprob = 0;         // over all ids, before temperature and filters
+};
+
+}  // namespace replisome::kernels

@@ -1,0 +1,76 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/hyena.h"
+#include "kernels/cpu/linear.h"
+#include "kernels/cpu/sampler.h"
+
+namespace replisome::kernels::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const CpuOptions& options)
+      : workers_(*options.isa, options.threads, options.precision), max_rows_(options.max_rows) {}
+
+  std::string name() const override { return std::string("cpu ") + workers_.isa.name; }
+  ElementType precision() const override { return workers_.precision; }
+  ElementType activation_type() const override { return ElementType::kFp32; }
+  size_t memory_bytes() const override { return physical_memory_bytes(); }
+
+  Memory allocate(size_t bytes) override { return allocate_host(bytes); }
+  void upload(void* device, std::span<const std::byte> host) override { std::memcpy(device, host.data(), host.size()); }
+  std::shared_ptr<const std::byte> host_view(const void* device, size_t /*bytes*/) override {
+    return {std::shared_ptr<const void>(), static_cast<const std::byte*>(device)};
+  }
+
+  std::unique_ptr<Matrix> pack(const MatrixRows& matrix) override {
+    if (matrix.inputs > widest_inputs_) {
+      widest_inputs_ = matrix.inputs;
+      prepared_ = allocate_host(prepared_bytes(max_rows_, widest_inputs_));
+    }
+    return std::make_unique<PackedMatrix>(workers_, matrix);
+  }
+
+  void run_step(const StepShape& /*shape*/, const std::function<void()>& operations) override { operations(); }
+
+  void gather(const GatherOp& op) override {
+    const size_t width = op.width;
+    for_each_row(workers_, op.rows, op.width, [&](int row) {
+      float* output = static_cast<float*>(op.output) + row * width;
+      const size_t first = op.indices[row] * width;
+      if (op.weights != nullptr) {
+        std::transform(op.weights + first, op.weights + first + width, output, to_float);
+      } else {
+        std::copy_n(static_cast<const float*>(op.activations) + first, width, output);
+      }
+    });
+  }
+
+  void linear(const LinearOp& op) override {
+    if (op.rows > max_rows_) throw std::length_error("more rows than the back end was made for");
+    run_linear(workers_, op, prepared_.get());
+  }
+
+  void norm(const NormOp& op) override { run_norm(workers_, op); }
+  void hyena(const HyenaOp& op) override { run_hyena(workers_, fft_, op); }
+  void attention(const AttentionOp& op) override { run_attention(workers_, op); }
+  void sample(const SampleOp& op) override { run_sample(workers_, op); }
+
+ private:
+  Workers workers_;
+  FftFilter fft_;
+  int max_rows_;
+  int widest_inputs_ = 0;
+  Memory prepared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) { return std::make_unique<CpuBackend>(options); }
+
+}  // namespace replisome::kernels::cpu

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/operations.h"
+
+// The single-threaded kernels that are compiled once for each instruction set. A "word" is 32 bits: a float, or two
+// bf16 values that follow each other along the summed dimension, the first in the low half.
+namespace replisome::kernels::cpu {
+
+/// How a row of activations is made ready for a product.
+enum class RowFormat : uint8_t {
+  kFloat,    // floats
+  kRounded,  // floats, rounded to bf16
+  kPairs,    // bf16 pairs, for a native dot product
+  kHopper,   // floats rounded to E4M3, then pairs of their 16-bit exponents
+};
+
+struct PrepareRow {
+  const float* input;
+  const float* norm_scale;  // null for no norm
+  float eps;
+  float hopper_scale;
+  int width;
+  RowFormat format;
+  uint32_t* output;
+};
+
+/// sums[rows][panels * panel width] of prepared rows times consecutive panels, each [inputs / 2][panel width] words.
+struct MultiplyPanels {
+  const uint32_t* rows;
+  size_t row_stride;  // in words
+  int row_count;
+  RowFormat format;
+  const uint32_t* panels;
+  int panel_count;
+  int inputs;
+  float* sums;
+};
+
+/// Takes sums to their place. The panels of a gated matrix alternate between a and b.
+struct FinishPanels {
+  const float* sums;
+  int row_count;
+  int panel_count;
+  bool gated;
+  Gate gate;
+  float scale;
+  bool round;
+  bool add;
+  const float* bias;  // may be null
+  float* output;
+  size_t output_stride;
+  int columns;  // that are left in an output row
+};
+
+/// One strip of one sequence. Pointers are to the strip's first channel in the span's first row.
+struct HyenaStrip {
+  const float* projections;
+  HyenaFilter filter;
+  std::byte* state;
+  StripLayout layout;
+  float* output;
+  int width;
+  int rows;
+  int position;
+  float* filter_inputs;  // if set, gets u as [rows][kStripChannels], and the output gets the bare gate
+};
+
+constexpr int kMaxQueries = 192;
+constexpr int kMaxHeadSize = 128;
+
+/// Up to kMaxQueries consecutive queries of one head, whose keys and values are in their pages already.
+struct AttendQueries {
+  const float* queries;
+  size_t query_stride;
+  int count;
+  int position;
+  StateView pages;  // at this head's keys
+  const int32_t* page_numbers;
+  ElementType type;
+  int head_size;
+  float* output;
+  size_t output_stride;
+  std::byte* scratch;
+};
+
+/// What a thread needs for any one task.
+constexpr size_t kScratchBytes = size_t{1} << 20;
+
+struct Isa {
+  const char* name;
+  int panel_width;  // outputs
+  int tile_rows;
+  RowFormat bf16_rows;
+
+  void (*prepare_row)(const PrepareRow&);
+  void (*multiply)(const MultiplyPanels&);
+  void (*finish)(const FinishPanels&);
+  void (*hyena)(const HyenaStrip&);
+  void (*attend)(const AttendQueries&);
+
+  /// For measuring ceilings. The first reads every byte; the second does register arithmetic and returns its FLOPs.
+  uint32_t (*stream)(const std::byte* memory, size_t bytes, int streams);
+  double (*spin)(int64_t rounds);
+};
+
+extern const Isa kPortable;
+extern const Isa kAvx2;
+extern const Isa kAvx512;
+
+/// Those that this processor runs, the fastest first.
+std::vector<const Isa*> supported_isas();
+
+}  // namespace replisome::kernels::cpu

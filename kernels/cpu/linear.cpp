@@ -1,0 +1,103 @@
+#include "kernels/cpu/linear.h"
+
+#include <algorithm>
+#include <cstring>
+
+int g_tune[8] = {256, 16, 0, 128, 240, 0};
+namespace replisome::kernels::cpu {
+namespace {
+
+// A task's rows, its sums and a block of weights share the second-level cache.
+#define kTaskRows g_tune[3]
+#define kTaskColumns g_tune[4]
+constexpr int kTasksPerThread = 16;
+
+/// In words. An odd number of cache lines keeps the rows of a tile in different cache sets.
+size_t prepared_stride(RowFormat format, int inputs) {
+  const int words = format == RowFormat::kPairs ? inputs / 2 : format == RowFormat::kHopper ? inputs * 3 / 2 : inputs;
+  return static_cast<size_t>(divide_up(words, 16) | 1) * 16;
+}
+
+RowFormat row_format(const Workers& workers, const LinearOp& op) {
+  if (op.hopper_input_scale) return RowFormat::kHopper;
+  return workers.precision == ElementType::kBf16 ? workers.isa.bf16_rows : RowFormat::kFloat;
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(Workers& workers, const MatrixRows& matrix)
+    : inputs(matrix.inputs),
+      halves(matrix.gated ? 2 : 1),
+      outputs(static_cast<int>(matrix.rows.size()) / halves),
+      panels(divide_up(outputs, workers.isa.panel_width) * halves),
+      panel_words_(static_cast<size_t>(inputs / 2) * workers.isa.panel_width),
+      memory_(allocate_host(panel_words_ * panels * sizeof(uint32_t))) {
+  const int width = workers.isa.panel_width;
+  workers.pool.run(panels, [&](int index, int /*thread*/) {
+    const int first = index / halves * width;
+    const Bf16* const* rows = matrix.rows.data() + index % halves * outputs + first;
+    const int filled = std::min(width, outputs - first);
+    uint32_t* words = panel(index);
+    for (int k = 0; k < inputs; k += 2, words += width) {
+      for (int column = 0; column < filled; ++column) std::memcpy(words + column, rows[column] + k, sizeof(uint32_t));
+      std::fill(words + filled, words + width, 0);
+    }
+  });
+}
+
+size_t prepared_bytes(int rows, int inputs) {
+  return rows * prepared_stride(RowFormat::kHopper, inputs) * sizeof(uint32_t);
+}
+
+void run_linear(Workers& workers, const LinearOp& op, std::byte* prepared) {
+  if (op.rows == 0) return;
+  const Isa& isa = workers.isa;
+  const auto& matrix = static_cast<const PackedMatrix&>(*op.matrix);
+  const RowFormat format = row_format(workers, op);
+  const size_t stride = prepared_stride(format, matrix.inputs);
+  auto* const rows = reinterpret_cast<uint32_t*>(prepared);
+
+  const Norm norm = op.norm.value_or(Norm{});
+  for_each_row(workers, op.rows, matrix.inputs, [&](size_t row) {
+    isa.prepare_row({static_cast<const float*>(op.input) + row * matrix.inputs, norm.scale, norm.eps,
+                     op.hopper_input_scale.value_or(1), matrix.inputs, format, rows + row * stride});
+  });
+
+  const int task_rows = divide_up(divide_up(op.rows, divide_up(op.rows, kTaskRows)), isa.tile_rows) * isa.tile_rows;
+  const int row_blocks = divide_up(op.rows, task_rows);
+  const int balanced = matrix.panels * row_blocks / (workers.pool.threads() * kTasksPerThread);
+  const int task_panels =
+      std::max(1, std::min(balanced, kTaskColumns / isa.panel_width) / matrix.halves) * matrix.halves;
+  // Consecutive tasks share their weights, which then come from memory once.
+  workers.pool.run(row_blocks * divide_up(matrix.panels, task_panels), [&](int task, int thread) {
+    const size_t first_row = task % row_blocks * task_rows;
+    const int row_count = std::min(task_rows, op.rows - static_cast<int>(first_row));
+    const int first_panel = task / row_blocks * task_panels;
+    const int panel_count = std::min(task_panels, matrix.panels - first_panel);
+    const int first_column = first_panel / matrix.halves * isa.panel_width;
+    auto* sums = reinterpret_cast<float*>(workers.scratch(thread));
+    isa.multiply({rows + first_row * stride, stride, row_count, format, matrix.panel(first_panel), panel_count,
+                  matrix.inputs, sums});
+    isa.finish({.sums = sums,
+                .row_count = row_count,
+                .panel_count = panel_count,
+                .gated = matrix.halves == 2,
+                .gate = op.gate,
+                .scale = op.output_scale,
+                .round = format == RowFormat::kHopper,
+                .add = op.destination == Destination::kResidual,
+                .bias = op.bias != nullptr ? op.bias + first_column : nullptr,
+                .output = static_cast<float*>(op.output) + first_row * matrix.outputs + first_column,
+                .output_stride = static_cast<size_t>(matrix.outputs),
+                .columns = matrix.outputs - first_column});
+  });
+}
+
+void run_norm(Workers& workers, const NormOp& op) {
+  for_each_row(workers, op.rows, op.width, [&](size_t row) {
+    workers.isa.prepare_row({static_cast<const float*>(op.input) + row * op.width, op.norm.scale, op.norm.eps, 1,
+                             op.width, RowFormat::kFloat, static_cast<uint32_t*>(op.output) + row * op.width});
+  });
+}
+
+}  // namespace replisome::kernels::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/simd/attention.h"
+#include "kernels/cpu/simd/ceilings.h"
+#include "kernels/cpu/simd/hyena.h"
+#include "kernels/cpu/simd/linear.h"
+
+namespace replisome::kernels::cpu::simd {
+
+template <class S>
+constexpr Isa make_isa(const char* name) {
+  return {.name = name,
+          .panel_width = kPanelWidth<S>,
+          .tile_rows = S::kTileRows,
+          .bf16_rows = S::kHasDot ? RowFormat::kPairs : RowFormat::kRounded,
+          .prepare_row = prepare_row<S>,
+          .multiply = multiply<S>,
+          .finish = finish<S>,
+          .hyena = hyena<S>,
+          .attend = attend<S>,
+          .stream = stream<S>,
+          .spin = spin<S>};
+}
+
+}  // namespace replisome::kernels::cpu::simd

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels/batch.h"
+#include "kernels/bf16.h"
+#include "kernels/state_layout.h"
+
+// One parameter struct an operation. Pointers are to device memory. `void*` is dense rows of activations, in the back
+// end's activation type.
+namespace replisome::kernels {
+
+/// Weights in a back end's own layout.
+class Matrix {
+ public:
+  virtual ~Matrix() = default;
+  virtual size_t bytes() const = 0;
+};
+
+/// output[i] = table[indices[i]], from `weights` or else from `activations`.
+struct GatherOp {
+  const Bf16* weights = nullptr;
+  const void* activations = nullptr;
+  const int32_t* indices = nullptr;
+  void* output = nullptr;
+  int rows = 0;
+  int width = 0;
+};
+
+/// scale * x / (rms(x) + eps)
+struct Norm {
+  const float* scale = nullptr;
+  float eps = 0;
+};
+
+struct NormOp {
+  const void* input = nullptr;
+  Norm norm;
+  void* output = nullptr;
+  int rows = 0;
+  int width = 0;
+};
+
+/// What becomes of the two halves, a and b, of a gated matrix's product.
+enum class Gate : uint8_t {
+  kProduct,  // a * b
+  kGelu,     // gelu(a) * b
+};
+
+enum class Destination : uint8_t {
+  kActivations,
+  kResidual,  // added to the activations that are there
+  kFp32,
+};
+
+/// output = gate(norm(input) matrix^T * output_scale) + bias
+struct LinearOp {
+  const void* input = nullptr;
+  std::optional<Norm> norm;
+  const Matrix* matrix = nullptr;
+  /// Asks for Hopper's FP8 sum: the matrix holds E4M3 values, the bf16 input times this is rounded to E4M3, and the
+  /// output is rounded to bf16.
+  std::optional<float> hopper_input_scale;
+  float output_scale = 1;
+  Gate gate = Gate::kProduct;
+  const float* bias = nullptr;
+  void* output = nullptr;
+  Destination destination = Destination::kActivations;
+  int rows = 0;
+};
+
+/// Each array is [strip][...][kStripChannels].
+struct HyenaFilter {
+  const float* input_taps = nullptr;  // [kInputTaps][gate, a, b], oldest first
+  const Bf16* taps = nullptr;         // [tap_count], oldest first
+  int tap_count = 0;                  // 0 for a modal filter
+  const float* poles = nullptr;       // [kModes]
+  const float* residues = nullptr;    // [kModes]
+  const float* skip = nullptr;        // adds skip * u; may be null
+};
+
+/// Input filter, u = a * b, inner filter and output gate. Reads and advances each sequence's slot.
+struct HyenaOp {
+  Batch batch;
+  const void* projections = nullptr;  // [rows][gate, a, b][width]
+  HyenaFilter filter;
+  StateView slots;
+  StripLayout layout;
+  void* output = nullptr;  // [rows][width]
+  int width = 0;
+  bool by_fft = false;  // for spans of several rows; the bits then depend on the chunking
+};
+
+/// Rotates queries and keys, writes keys and values to their pages, and attends causally.
+struct AttentionOp {
+  Batch batch;
+  void* qkv = nullptr;                 // [rows][heads + 2 kv_heads][head_size]: queries, keys, values. Overwritten
+  const float* frequencies = nullptr;  // [head_size / 2]; the angle is position / position_scale * frequency
+  float position_scale = 1;
+  StateView pages;
+  void* output = nullptr;  // [rows][heads][head_size]
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;  // 64 or 128
+};
+
+struct SampleOp {
+  const float* logits = nullptr;       // [rows][vocabulary]
+  const Sampling* sampling = nullptr;  // [rows]
+  const uint8_t* allowed = nullptr;    // [vocabulary], for restricted rows
+  Sample* output = nullptr;            // [rows]
+  int rows = 0;
+  int vocabulary = 0;
+};
+
+}  // namespace replisome::kernels
