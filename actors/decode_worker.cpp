@@ -15,7 +15,8 @@ void DecodeWorker::tick() {
 void DecodeWorker::take_order(const wire::Peer& from, wire::Message message) {
   auto* order = std::get_if<wire::Decode>(&message);
   if (order == nullptr) return;
-  const auto start = [&](Task& task, engine::Job job, engine::OnEvent on_event) {
+  const auto start = [&](Task& task, engine::GenerateRequest request, engine::OnEvent on_event) {
+    engine::Job job = engine().prepare(std::move(request));
     const auto prompt_tokens = static_cast<int64_t>(job.prompt.size());
     tell(task, wire::Admitted{task.request, prompt_tokens});
     if (order->may_hand_off && prompt_tokens > local_prefill_max_ && engine().can_reserve(job)) {

@@ -12,7 +12,8 @@ void PrefillWorker::tick() {
 
 void PrefillWorker::take_order(const wire::Peer& from, wire::Message message) {
   if (auto* order = std::get_if<wire::Prefill>(&message)) {
-    const auto start = [&](Task& task, engine::Job job, engine::OnEvent on_event) {
+    const auto start = [&](Task& task, engine::GenerateRequest request, engine::OnEvent on_event) {
+      engine::Job job = engine().prepare_prefill(std::move(request));
       sender_.begin(task.ticket, order->transfer, order->decode_worker,
                     wire::Address::parse_peer(order->decode_address));
       return engine().prefill(std::move(job), std::move(on_event));

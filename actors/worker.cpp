@@ -91,10 +91,9 @@ void Worker::begin(const wire::Peer& coordinator, wire::RequestId id, uint32_t a
   Task& task = tasks_[ticket];
   task = {ticket, coordinator, id, attempt};
   try {
-    task.job = start(task, engine().prepare(for_engine(std::move(request))),
-                     [post = parts_.post, ticket](engine::Event event) {
-                       post(EngineEvent{ticket, std::move(event)});
-                     });
+    task.job = start(task, for_engine(std::move(request)), [post = parts_.post, ticket](engine::Event event) {
+      post(EngineEvent{ticket, std::move(event)});
+    });
   } catch (const engine::InputError& error) {
     fail(ticket, wire::Fault::kInvalidRequest, error.what());
   } catch (const std::exception& error) {

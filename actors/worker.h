@@ -44,9 +44,9 @@ class Worker : public RoleLogic {
   /// The task is over, and so is its transfer if it has one.
   virtual void end_transfer(Ticket ticket) = 0;
 
-  /// Makes a task, in place of an earlier attempt's, and has `start` give it to the engine. What the engine or `start`
+  /// Makes a task, in place of an earlier attempt's, and has `start` give it to the engine. What `start`
   /// throws fails the task.
-  using Start = std::function<engine::JobId(Task&, engine::Job, engine::OnEvent)>;
+  using Start = std::function<engine::JobId(Task&, engine::GenerateRequest, engine::OnEvent)>;
   void begin(const wire::Peer& coordinator, wire::RequestId id, uint32_t attempt, wire::Request request,
              const Start& start);
   Task* find(Ticket ticket);
