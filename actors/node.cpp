@@ -100,6 +100,7 @@ struct Node::Parts {
   }
 
   Post start_decode(wire::Switchboard& handoff) {
+    if (!handoff.address().in_process) keep_freed_frames();
     std::shared_ptr<StateReceiver> receiver;
     Post post = start_worker(handoff, [&](const WorkerParts& parts) {
       receiver = std::make_shared<StateReceiver>(plan.patience, parts.post);

@@ -150,8 +150,9 @@ Post Runtime::spawn(const MakeLogic& make_logic) {
 
 void Runtime::stop() {
   const caf::scoped_actor self(system_->actors);
-  for (const System::Member& member : system_->members) {
-    const caf::actor actor = member.letterbox->exchange(nullptr);
+  std::vector<caf::actor> actors;  // all are cut off first, so that none takes another's leave for a fault
+  for (const System::Member& member : system_->members) actors.push_back(member.letterbox->exchange(nullptr));
+  for (const caf::actor& actor : actors) {
     caf::anon_send(actor, StopAtom::value);
     self->wait_for(actor);
   }

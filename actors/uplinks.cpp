@@ -109,8 +109,7 @@ void Uplinks::lose(Uplink& uplink, const std::string& cause) {
 }
 
 void Uplinks::complain(Uplink& uplink, const std::string& cause) {
-  // A coordinator in this process goes only when the worker does.
-  if (std::exchange(uplink.complaint, cause) == cause || uplink.address.in_process) return;
+  if (std::exchange(uplink.complaint, cause) == cause) return;
   spdlog::warn("not registered with a coordinator at {}, and trying again: {:?}", uplink.address.text(), cause);
 }
 

@@ -133,6 +133,7 @@ void run_receiver(const Settings& settings, Partner partner) {
     throw std::runtime_error("a round does not fit the cache; give more --tokens or less --round-mib");
   }
 
+  actors::keep_freed_frames();  // the plain frames gain from it too
   Inbox<actors::Input> endings;
   actors::StateReceiver receiver(kPatience, [&](actors::Input input) { endings.put(std::move(input)); });
   wire::Switchboard network(actors::make_handoff_context(), actors::handoff_socket_options({"127.0.0.1", 0}));

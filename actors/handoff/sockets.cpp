@@ -1,5 +1,6 @@
 #include "actors/handoff/sockets.h"
 
+#include <malloc.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -18,9 +19,14 @@ wire::SwitchboardOptions handoff_socket_options(const wire::Address& listen) {
   return {.listen = listen,
           .max_frame_bytes = engine::kMaxPieceBytes,
           .send_queue = 16,
-          .receive_queue = 4,
+          .receive_queue = 2,  // a frame is then still in the processor's cache when it is checked and copied
           .queue_while_connecting = true,
           .linger = std::chrono::milliseconds(0)};
+}
+
+void keep_freed_frames() {
+  mallopt(M_MMAP_THRESHOLD, 2 * engine::kMaxPieceBytes);
+  mallopt(M_TRIM_THRESHOLD, 4 * engine::kMaxPieceBytes);
 }
 
 }  // namespace replisome::actors

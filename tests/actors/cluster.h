@@ -29,7 +29,7 @@ GenerateRequest request_of(size_t prompt_length, int64_t max_new_tokens, uint32_
 /// It decodes for far longer than a test waits.
 GenerateRequest endless_request(size_t prompt_length = 100);
 
-engine::GenerateRequest for_engine(const GenerateRequest& request);
+engine::GenerateRequest for_engine(const GenerateRequest& in);
 /// With no cluster and no wire. Leaves out timing and model.
 GenerateResult run_directly(engine::Engine& engine, const GenerateRequest& request);
 /// Log-probabilities too, bit for bit.
