@@ -19,7 +19,7 @@ void DecodeWorker::take_order(const wire::Peer& from, wire::Message message) {
     engine::Job job = engine().prepare(std::move(request));
     const auto prompt_tokens = static_cast<int64_t>(job.prompt.size());
     tell(task, wire::Admitted{task.request, prompt_tokens});
-    if (order->may_hand_off && prompt_tokens > local_prefill_max_ && engine().can_reserve(job)) {
+    if (order->may_hand_off && prompt_tokens > local_prefill_max_) {
       return engine().reserve(std::move(job), std::move(on_event));
     }
     return engine().generate(std::move(job), std::move(on_event));

@@ -44,8 +44,6 @@ JobId Engine::prefill(Job job, OnEvent on_event) {
   return loop_->add(Task::kPrefill, std::move(job), std::move(on_event));
 }
 
-bool Engine::can_reserve(const Job& /*job*/) const { return true; }
-
 JobId Engine::reserve(Job job, OnEvent on_event) {
   return loop_->add(Task::kReserve, std::move(job), std::move(on_event));
 }

@@ -35,8 +35,6 @@ class Engine {
   /// Hyena state, and last Prefilled.
   JobId prefill(Job job, OnEvent on_event);
 
-  /// False if the prompt is too long for reserve(), which only an engine that hands off to itself finds.
-  bool can_reserve(const Job& job) const;
   /// Waits for room, to decode what another worker prefills. Events: Reserved; after resume(), as for generate().
   JobId reserve(Job job, OnEvent on_event);
   /// Starts decoding a reserved job, with `first` as its first TokenEvent. It fails if a piece is missing.

@@ -10,6 +10,11 @@ namespace {
 
 constexpr size_t kSliceBytes = size_t{4} << 20;
 
+struct Pattern {
+  int streams;
+  size_t ahead;
+};
+
 template <class Work>
 double seconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -30,10 +35,10 @@ Ceilings::Ceilings(int threads, size_t memory_bytes)
 
 double Ceilings::memory_bytes_per_second() {
   double best = 0;
-  for (const int streams : {1, 2, 4, 8}) {
+  for (const Pattern pattern : {Pattern{1, 0}, {1, 16384}, {2, 4096}, {4, 0}, {8, 0}}) {
     const double seconds = seconds_of([&] {
       pool_.run(static_cast<int>(bytes_ / kSliceBytes), [&](int slice, int /*thread*/) {
-        isa_.stream(memory_.get() + slice * kSliceBytes, kSliceBytes, streams);
+        isa_.stream(memory_.get() + slice * kSliceBytes, kSliceBytes, pattern.streams, pattern.ahead);
       });
     });
     best = std::max(best, static_cast<double>(bytes_) / seconds);

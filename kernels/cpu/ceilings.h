@@ -14,7 +14,9 @@ class Ceilings {
   /// `memory_bytes` should be far more than the caches hold.
   Ceilings(int threads, size_t memory_bytes);
 
-  /// Reading, with the number of streams a thread that does best.
+  size_t memory_bytes() const { return bytes_; }
+
+  /// Reading, in whichever of several patterns does best.
   double memory_bytes_per_second();
   /// The product's instruction alone, on registers: no matrix product is faster.
   double matrix_flops_per_second();

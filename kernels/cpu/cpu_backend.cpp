@@ -1,7 +1,6 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
 
 #include "kernels/cpu/attention.h"
@@ -23,7 +22,9 @@ class CpuBackend final : public Backend {
   size_t memory_bytes() const override { return physical_memory_bytes(); }
 
   Memory allocate(size_t bytes) override { return allocate_host(bytes); }
-  void upload(void* device, std::span<const std::byte> host) override { std::memcpy(device, host.data(), host.size()); }
+  void upload(void* device, std::span<const std::byte> host) override {
+    copy_to_memory(static_cast<std::byte*>(device), host);
+  }
   std::shared_ptr<const std::byte> host_view(const void* device, size_t /*bytes*/) override {
     return {std::shared_ptr<const void>(), static_cast<const std::byte*>(device)};
   }

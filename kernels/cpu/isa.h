@@ -28,6 +28,9 @@ struct PrepareRow {
   uint32_t* output;
 };
 
+/// A product of one row reads this many panels side by side.
+constexpr int kPanelStreams = 4;
+
 /// sums[rows][panels * panel width] of prepared rows times consecutive panels, each [inputs / 2][panel width] words.
 struct MultiplyPanels {
   const uint32_t* rows;
@@ -103,7 +106,7 @@ struct Isa {
   void (*attend)(const AttendQueries&);
 
   /// For measuring ceilings. The first reads every byte; the second does register arithmetic and returns its FLOPs.
-  uint32_t (*stream)(const std::byte* memory, size_t bytes, int streams);
+  uint32_t (*stream)(const std::byte* memory, size_t bytes, int streams, size_t ahead);
   double (*spin)(int64_t rounds);
 };
 

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-int g_tune[8] = {256, 16, 0, 128, 240, 0};
 namespace replisome::kernels::cpu {
 namespace {
 
 // A task's rows, its sums and a block of weights share the second-level cache.
-#define kTaskRows g_tune[3]
-#define kTaskColumns g_tune[4]
+constexpr int kTaskRows = 128;
+constexpr int kTaskColumns = 240;
 constexpr int kTasksPerThread = 16;
 
 /// In words. An odd number of cache lines keeps the rows of a tile in different cache sets.
@@ -21,6 +20,13 @@ size_t prepared_stride(RowFormat format, int inputs) {
 RowFormat row_format(const Workers& workers, const LinearOp& op) {
   if (op.hopper_input_scale) return RowFormat::kHopper;
   return workers.precision == ElementType::kBf16 ? workers.isa.bf16_rows : RowFormat::kFloat;
+}
+
+int panels_per_task(const Workers& workers, const PackedMatrix& matrix, int rows, int row_blocks) {
+  const int threads = workers.pool.threads();
+  if (rows == 1 && matrix.panels >= 4 * threads * kPanelStreams) return kPanelStreams;
+  const int balanced = matrix.panels * row_blocks / (threads * kTasksPerThread);
+  return std::max(1, std::min(balanced, kTaskColumns / workers.isa.panel_width) / matrix.halves) * matrix.halves;
 }
 
 }  // namespace
@@ -65,9 +71,7 @@ void run_linear(Workers& workers, const LinearOp& op, std::byte* prepared) {
 
   const int task_rows = divide_up(divide_up(op.rows, divide_up(op.rows, kTaskRows)), isa.tile_rows) * isa.tile_rows;
   const int row_blocks = divide_up(op.rows, task_rows);
-  const int balanced = matrix.panels * row_blocks / (workers.pool.threads() * kTasksPerThread);
-  const int task_panels =
-      std::max(1, std::min(balanced, kTaskColumns / isa.panel_width) / matrix.halves) * matrix.halves;
+  const int task_panels = panels_per_task(workers, matrix, op.rows, row_blocks);
   // Consecutive tasks share their weights, which then come from memory once.
   workers.pool.run(row_blocks * divide_up(matrix.panels, task_panels), [&](int task, int thread) {
     const size_t first_row = task % row_blocks * task_rows;

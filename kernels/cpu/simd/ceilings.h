@@ -6,9 +6,10 @@
 
 namespace replisome::kernels::cpu::simd {
 
-/// Reads `streams` equal parts side by side, as some processors need several to reach their bandwidth.
+/// Reads `streams` equal parts side by side, prefetching `ahead` bytes on unless that is 0. Processors differ in
+/// what they need to reach their bandwidth.
 template <class S>
-uint32_t stream(const std::byte* memory, size_t bytes, int streams) {
+uint32_t stream(const std::byte* memory, size_t bytes, int streams, size_t ahead) {
   constexpr size_t kBurst = 256;
   const size_t part = bytes / streams / kBurst * kBurst;
   Words<S> seen{};
@@ -17,6 +18,8 @@ uint32_t stream(const std::byte* memory, size_t bytes, int streams) {
       Words<S> burst{};
       REPLISOME_UNROLL
       for (size_t offset = 0; offset < kBurst; offset += sizeof(seen)) {
+        const uintptr_t address = reinterpret_cast<uintptr_t>(memory) + i * part + at + offset;
+        if (ahead > 0 && offset % 64 == 0) __builtin_prefetch(bits_as<const void*>(address + ahead), 0, 2);
         burst |= load<Words<S>>(memory + i * part + at + offset);
       }
       seen |= burst;

@@ -60,6 +60,7 @@ REPLISOME_INLINE Floats<S> gelu(Floats<S> x) {
 template <class S>
 void finish(const FinishPanels& panels) {
   constexpr int kWidth = kPanelWidth<S>;
+  constexpr int kRowsAhead = 3;  // rows lie too far apart for the hardware to prefetch
   const FinishPanels task = panels;
   const int halves = task.gated ? 2 : 1;
   const int columns = smaller(task.columns, task.panel_count / halves * kWidth);
@@ -67,6 +68,7 @@ void finish(const FinishPanels& panels) {
     float* output = task.output + r * task.output_stride;
     for (int column = 0; column < columns; column += S::kLanes) {
       const float* sums = task.sums + (r * task.panel_count + column / kWidth * halves) * kWidth + column % kWidth;
+      if (r + kRowsAhead < task.row_count) __builtin_prefetch(output + kRowsAhead * task.output_stride + column, 1);
       Floats<S> value = load_floats<S>(sums) * task.scale;
       if (task.gated) {
         value = (task.gate == Gate::kGelu ? gelu<S>(value) : value) * (load_floats<S>(sums + kWidth) * task.scale);

@@ -56,12 +56,14 @@ REPLISOME_INLINE void multiply_step(Floats<S> (&sums)[kRows][kVectors], const ui
     REPLISOME_UNROLL
     for (int v = 0; v < kVectors; ++v) values[v] = load<Floats<S>>(columns + v * S::kLanes);
     add_products<S>(sums, rows, row_stride, values);
+  } else if constexpr (requires { S::multiply_step(sums, rows, row_stride, columns); }) {
+    S::multiply_step(sums, rows, row_stride, columns);
   } else {
     Floats<S> values[kVectors];
     REPLISOME_UNROLL
     for (int v = 0; v < kVectors; ++v) values[v] = low_halves<S>(load<Words<S>>(columns + v * S::kLanes));
     add_products<S>(sums, rows, row_stride, values);
-    asm("" : "+r"(columns));  // load the words again: no register is free to keep them
+    asm("" : "+r"(columns));  // load the words again, rather than keep them in registers
     REPLISOME_UNROLL
     for (int v = 0; v < kVectors; ++v) values[v] = high_halves<S>(load<Words<S>>(columns + v * S::kLanes));
     add_products<S>(sums, rows + 1, row_stride, values);
@@ -70,7 +72,8 @@ REPLISOME_INLINE void multiply_step(Floats<S> (&sums)[kRows][kVectors], const ui
 
 /// sums[kRows][kVectors * kLanes], prefetching kPrefetches cache lines a step.
 template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStride, int kPrefetches>
-[[gnu::noinline]] void multiply_full_tile(const Tile& tile) {
+[[gnu::noinline]] void multiply_full_tile(const Tile& task) {
+  const Tile tile = task;
   Floats<S> sums[kRows][kVectors];
   REPLISOME_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -90,12 +93,10 @@ template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStrid
     columns += kColumnStride;
     prefetch += tile.prefetch_stride;
   }
-  float* const output = tile.sums;
-  const size_t output_stride = tile.sum_stride;
   REPLISOME_UNROLL
   for (int r = 0; r < kRows; ++r) {
     REPLISOME_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(output + r * output_stride + v * S::kLanes, sums[r][v]);
+    for (int v = 0; v < kVectors; ++v) store(tile.sums + r * tile.sum_stride + v * S::kLanes, sums[r][v]);
   }
 }
 
