@@ -3,6 +3,7 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 # What the commands read and write, apart from the program so that tests can link it.
 add_library(replisome_formats
+  bench_results.cpp
   completion_format.cpp
   fasta_prompts.cpp
   generate_plan.cpp
@@ -18,6 +19,8 @@ target_link_libraries(replisome_formats
   PRIVATE fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::xxhash)
 
 add_executable(replisome
+  bench.cpp
+  bench_run.cpp
   cluster.cpp
   flags.cpp
   generate.cpp

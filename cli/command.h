@@ -27,6 +27,7 @@ struct CommandEntry {
 /// Parses the arguments and runs the command that they name, or prints the help or the version.
 ExitStatus dispatch(const std::vector<CommandEntry>& commands, int argc, const char* const* argv);
 
+std::shared_ptr<Command> bench_command();
 std::shared_ptr<Command> generate_command();
 std::shared_ptr<Command> serve_command();
 std::shared_ptr<Command> status_command();

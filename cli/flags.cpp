@@ -85,6 +85,19 @@ void Flags::real(const std::string& name, double& value, const std::string& help
   });
 }
 
+void Flags::integers(const std::string& name, std::vector<int>& values, const std::string& help, int least, int most) {
+  add(name, "N,...", fmt::format("{}", fmt::join(values, ",")), help, [&values, least, most](const std::string& text) {
+    values.clear();
+    for (const std::string& item : CLI::detail::split(text, ',')) {
+      const std::optional<int> value = whole_text_as<int>(trim(item));
+      if (!value || *value < least || *value > most) {
+        throw engine::InputError(fmt::format("whole numbers from {} to {}, with commas between", least, most));
+      }
+      values.push_back(*value);
+    }
+  });
+}
+
 void Flags::bytes(const std::string& name, size_t& value, const std::string& help) {
   add(name, "SIZE", fmt::format("{}GiB", static_cast<double>(value) / 0x1p30), help,
       [&value](const std::string& text) { value = parse_bytes(text); });

@@ -29,6 +29,8 @@ class Flags {
   void texts(const std::string& name, const std::string& kind, std::vector<std::string>& values,
              const std::string& help);
   void real(const std::string& name, double& value, const std::string& help);
+  /// A list such as 1,8.
+  void integers(const std::string& name, std::vector<int>& values, const std::string& help, int least, int most);
   /// A number with a unit, such as 512MiB or 1.5GB.
   void bytes(const std::string& name, size_t& value, const std::string& help);
 

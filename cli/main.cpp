@@ -22,6 +22,7 @@ ExitStatus run_program(int argc, const char* const* argv) {
       {"generate", "Continue DNA prompts", generate_command()},
       {"serve", "Run a coordinator, a worker, or a whole cluster", serve_command()},
       {"status", "List a cluster's workers and their load", status_command()},
+      {"bench", "Measure prefill and decode rates beside the hardware's ceilings", bench_command()},
   };
   try {
     return dispatch(commands, argc, argv);

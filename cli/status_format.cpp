@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -12,19 +11,6 @@ namespace replisome::cli {
 namespace {
 
 const char* name_of(WorkerRole role) { return role == WorkerRole::kPrefill ? "prefill" : "decode"; }
-
-std::string aligned(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], printable(row[i]).size());
-  }
-  std::string table;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) table += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
-    table += printable(row.back()) + '\n';
-  }
-  return table;
-}
 
 }  // namespace
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace replisome::cli {
 
 std::string_view trim(std::string_view text) {
@@ -27,6 +29,19 @@ std::string excerpt(std::string_view text) {
   if (text.size() <= length) return fmt::format("'{}'", printable(text));
   while (length > 0 && continues_character(text[length])) --length;
   return fmt::format("'{}...'", printable(text.substr(0, length)));
+}
+
+std::string aligned(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], printable(row[i]).size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) table += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
+    table += printable(row.back()) + '\n';
+  }
+  return table;
 }
 
 }  // namespace replisome::cli

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace replisome::cli {
 
@@ -19,5 +20,8 @@ std::string printable(std::string_view text);
 
 /// Printable, in quotes, and cut short if it is long.
 std::string excerpt(std::string_view text);
+
+/// A table with printable cells in aligned columns. The first row has them all.
+std::string aligned(const std::vector<std::vector<std::string>>& rows);
 
 }  // namespace replisome::cli

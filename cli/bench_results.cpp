@@ -1,0 +1,66 @@
+#include "cli/bench_results.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/text.h"
+
+namespace replisome::cli {
+namespace {
+
+std::vector<std::string> table_row(const char* work, const BenchCase& run, const char* unit) {
+  std::vector<std::string> row = {work, std::to_string(run.sequences), std::to_string(run.prompt_tokens),
+                                  fmt::format("{:.1f}", run.tokens_per_s)};
+  if (const auto& use = run.utilization) {
+    row.push_back(fmt::format("{:.1f} {}", use->rate / 1e9, unit));
+    row.push_back(fmt::format("{:.1f} {}", use->ceiling / 1e9, unit));
+    row.push_back(fmt::format("{:.0f}%", 100 * use->rate / use->ceiling));
+  }
+  return row;
+}
+
+nlohmann::ordered_json json_cases(const std::vector<BenchCase>& runs, const std::string& unit) {
+  auto cases = nlohmann::ordered_json::array();
+  for (const BenchCase& run : runs) {
+    auto& entry = cases.emplace_back(nlohmann::ordered_json{
+        {"sequences", run.sequences}, {"prompt_tokens", run.prompt_tokens}, {"tokens_per_s", run.tokens_per_s}});
+    if (const auto& use = run.utilization) {
+      entry[unit] = use->rate;
+      entry["ceiling_" + unit] = use->ceiling;
+      entry["ceiling_share"] = use->rate / use->ceiling;
+    }
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::string bench_table(const BenchResults& results) {
+  std::vector<std::vector<std::string>> rows = {{"WORK", "SEQUENCES", "PROMPT", "TOKENS/S"}};
+  if (results.memory) rows.front().insert(rows.front().end(), {"RATE", "CEILING", "SHARE"});
+  for (const BenchCase& run : results.prefill) rows.push_back(table_row("prefill", run, "GFLOP/s"));
+  for (const BenchCase& run : results.decode) rows.push_back(table_row("decode", run, "GB/s"));
+  std::string table =
+      fmt::format("{} ({})\n{}", printable(results.model), printable(results.arithmetic), aligned(rows));
+  if (const auto& memory = results.memory) {
+    table += fmt::format("peak memory {} MiB, with {} MiB of weights and {} MiB of cache in use\n",
+                         memory->peak_bytes >> 20, memory->weight_bytes >> 20, memory->cache_bytes >> 20);
+  }
+  return table;
+}
+
+std::string bench_json(const BenchResults& results) {
+  nlohmann::ordered_json json{{"model", results.model}, {"arithmetic", results.arithmetic}};
+  if (results.threads) json["threads"] = *results.threads;
+  json["prefill"] = json_cases(results.prefill, "flops_per_s");
+  json["decode"] = json_cases(results.decode, "bytes_per_s");
+  if (const auto& memory = results.memory) {
+    json["memory"] = {{"peak_bytes", memory->peak_bytes},
+                      {"weight_bytes", memory->weight_bytes},
+                      {"cache_bytes", memory->cache_bytes}};
+  }
+  return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace replisome::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace replisome::cli {
+
+/// A rate in bytes or FLOPs a second, and the hardware's, measured just before and after.
+struct Utilization {
+  double rate = 0;
+  double ceiling = 0;
+};
+
+struct BenchCase {
+  int sequences = 1;
+  int prompt_tokens = 0;
+  double tokens_per_s = 0;
+  std::optional<Utilization> utilization;
+};
+
+struct BenchMemory {
+  size_t peak_bytes = 0;  // resident, without the buffer that measures bandwidth
+  size_t weight_bytes = 0;
+  size_t cache_bytes = 0;  // the most in use at once
+};
+
+/// What is optional is known only of an embedded cluster.
+struct BenchResults {
+  std::string model;
+  std::string arithmetic;
+  std::optional<int> threads;
+  std::vector<BenchCase> prefill;
+  std::vector<BenchCase> decode;
+  std::optional<BenchMemory> memory;
+};
+
+std::string bench_table(const BenchResults& results);
+std::string bench_json(const BenchResults& results);
+
+}  // namespace replisome::cli

@@ -1,0 +1,171 @@
+#include "cli/bench_run.h"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "engine/engine.h"
+#include "engine/errors.h"
+#include "kernels/cpu/ceilings.h"
+
+namespace replisome::cli {
+namespace {
+
+/// False if the stream had ended before it was cancelled.
+bool was_cancelled(Stream& stream) {
+  try {
+    stream.result();
+    return false;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kCancelled) throw;
+    return true;
+  }
+}
+
+size_t peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+}
+
+/// The round whose share of its ceiling, or else whose rate, is the median.
+BenchCase median_of(std::vector<BenchCase> rounds) {
+  const auto merit = [](const BenchCase& run) {
+    return run.utilization ? run.utilization->rate / run.utilization->ceiling : run.tokens_per_s;
+  };
+  std::sort(rounds.begin(), rounds.end(), [&](const BenchCase& a, const BenchCase& b) { return merit(a) < merit(b); });
+  return rounds[(rounds.size() - 1) / 2];
+}
+
+class Bench {
+ public:
+  Bench(const BenchPlan& plan, Cluster& cluster) : plan_(plan), client_(cluster.client()), engine_(cluster.engine()) {}
+
+  BenchResults run() {
+    if (engine_ != nullptr) refuse_what_cannot_run();
+    const Model model = client_.generate(request(16, 2)).model;  // also warms the threads and the cache
+    BenchResults results{.model = model.name, .arithmetic = model.arithmetic};
+    const size_t peak_of_loading = peak_resident_bytes();
+    if (engine_ != nullptr)
+      ceilings_.emplace(info().threads, std::clamp(info().step_weight_bytes, kLeastProbe, kMostProbe));
+
+    for (const int sequences : plan_.batches) results.decode.push_back(decode(sequences));
+    for (const int tokens : plan_.prefill_tokens) results.prefill.push_back(prefill(tokens));
+
+    if (ceilings_) {
+      results.threads = info().threads;
+      results.memory = {std::max(peak_of_loading, peak_resident_bytes() - ceilings_->memory_bytes()),
+                        info().weight_bytes, cache_bytes_};
+    }
+    return results;
+  }
+
+ private:
+  // Bandwidth is measured over as much memory as a step reads, but never over so little that caches hold it.
+  static constexpr size_t kLeastProbe = size_t{256} << 20;
+  static constexpr size_t kMostProbe = size_t{2} << 30;
+
+  const engine::ModelInfo& info() const { return engine_->info(); }
+
+  GenerateRequest request(int prompt_tokens, int64_t new_tokens) {
+    GenerateRequest made{.max_new_tokens = new_tokens, .seed = random_(), .dna_only = true};
+    for (int i = 0; i < prompt_tokens; ++i) made.prompt += "ACGT"[random_() % 4];
+    return made;
+  }
+
+  /// The first sequences decode while the last still prefill, so they need more tokens to last as long.
+  int64_t head_start(int64_t sequences) const {
+    return sequences * plan_.decode_prompt_tokens / plan_.prefill_chunk + sequences + 16;
+  }
+
+  int64_t pages_for(int64_t tokens) const { return (tokens + info().page_tokens - 1) / info().page_tokens; }
+
+  void refuse_what_cannot_run() {
+    const auto check = [&](int prompt_tokens, int64_t new_tokens) {
+      engine_->prepare({.prompt = std::string(prompt_tokens, 'A'), .max_new_tokens = new_tokens});
+    };
+    for (const int tokens : plan_.prefill_tokens) check(tokens, 1);
+    const engine::EngineLoad cache = engine_->load();
+    for (const int sequences : plan_.batches) {
+      const int64_t new_tokens = plan_.decode_tokens + head_start(sequences);
+      check(plan_.decode_prompt_tokens, new_tokens);
+      if (sequences > cache.slots || sequences * pages_for(plan_.decode_prompt_tokens + new_tokens) > cache.pages) {
+        throw engine::InputError(fmt::format("{} sequences do not fit the cache; raise --cache-size", sequences));
+      }
+    }
+  }
+
+  void note_cache(int64_t pages, int64_t slots) {
+    cache_bytes_ = std::max(cache_bytes_, pages * info().page_bytes + slots * info().slot_bytes);
+  }
+
+  BenchCase prefill(int tokens) {
+    spdlog::info("prefill of {} tokens", tokens);
+    const double before = ceilings_ ? ceilings_->matrix_flops_per_second() : 0;
+    const double seconds = client_.generate(request(tokens, 1)).timing.first_token_ms / 1000;
+    BenchCase run{.prompt_tokens = tokens, .tokens_per_s = tokens / seconds};
+    if (ceilings_) {
+      const double flops = info().matrix_flops + info().attention_flops * (tokens + 1) / 2;
+      run.utilization = {flops * run.tokens_per_s, (before + ceilings_->matrix_flops_per_second()) / 2};
+      note_cache(pages_for(tokens), 1);
+    }
+    return run;
+  }
+
+  BenchCase decode(int sequences) {
+    spdlog::info("decode of {} sequence{}", sequences, sequences == 1 ? "" : "s");
+    std::vector<BenchCase> rounds;
+    double before = ceilings_ ? ceilings_->memory_bytes_per_second() : 0;
+    for (int round = 0; round < plan_.rounds; ++round) {
+      BenchCase& run = rounds.emplace_back(decode_once(sequences));
+      if (!ceilings_) continue;
+      const double length = plan_.decode_prompt_tokens + plan_.decode_tokens / 2.0;
+      const double state =
+          static_cast<double>(info().slot_bytes) + length * static_cast<double>(info().page_bytes) / info().page_tokens;
+      const double step_bytes = static_cast<double>(info().step_weight_bytes) + sequences * state;
+      const double after = ceilings_->memory_bytes_per_second();
+      run.utilization = {step_bytes * run.tokens_per_s / sequences, (std::exchange(before, after) + after) / 2};
+    }
+    if (ceilings_)
+      note_cache(sequences * pages_for(int64_t{plan_.decode_prompt_tokens} + plan_.decode_tokens), sequences);
+    return median_of(std::move(rounds));
+  }
+
+  /// Times the steps of the last sequence to start, while the others all run beside it.
+  BenchCase decode_once(int sequences) {
+    // A very fast model can use up the head start while the requests are still being sent.
+    for (const int64_t factor : {1, 8, 64, 256}) {
+      std::vector<Stream> others;
+      for (int i = 1; i < sequences; ++i) {
+        others.push_back(
+            client_.stream(request(plan_.decode_prompt_tokens, plan_.decode_tokens + factor * head_start(sequences))));
+      }
+      const Timing timing =
+          client_.generate(request(plan_.decode_prompt_tokens, int64_t{plan_.decode_tokens} + 1)).timing;
+      for (Stream& stream : others) stream.cancel();
+      const bool together = std::all_of(others.begin(), others.end(), was_cancelled);
+      client_.generate(request(1, 1));  // returns once the cancelled sequences no longer take the cores
+      const double seconds = (timing.total_ms - timing.first_token_ms) / 1000;
+      if (together) return {sequences, plan_.decode_prompt_tokens, 1.0 * sequences * plan_.decode_tokens / seconds};
+    }
+    throw engine::InputError(fmt::format(
+        "the workers did not decode {} sequences together; raise their --max-batch or --cache-size", sequences));
+  }
+
+  const BenchPlan& plan_;
+  Client& client_;
+  engine::Engine* engine_;
+  std::optional<kernels::cpu::Ceilings> ceilings_;
+  std::mt19937_64 random_{1};
+  size_t cache_bytes_ = 0;
+};
+
+}  // namespace
+
+BenchResults run_bench(const BenchPlan& plan, Cluster& cluster) { return Bench(plan, cluster).run(); }
+
+}  // namespace replisome::cli
