@@ -17,6 +17,7 @@ function(replisome_test name)
                        PROPERTIES TIMEOUT 1800 LABELS slow)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(kernels)
 add_subdirectory(engine)
 add_subdirectory(actors)

@@ -1,5 +1,5 @@
 replisome_test(cli_test
-  SOURCES generate_test.cpp generated.cpp process.cpp prompt_file_test.cpp results_test.cpp scripts_test.cpp
+  SOURCES bench_test.cpp generate_test.cpp generated.cpp process.cpp prompt_file_test.cpp results_test.cpp scripts_test.cpp
           serve_test.cpp
   LIBRARIES replisome_formats nlohmann_json::nlohmann_json)
 add_dependencies(cli_test replisome)

@@ -1,0 +1,66 @@
+#include "tests/engine/direct_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/model/hopper_mode.h"
+#include "engine/text/byte_tokenizer.h"
+#include "kernels/cpu/cpu_backend.h"
+
+namespace replisome::engine {
+
+DirectModel::DirectModel(const std::string& folder, const DirectOptions& options) {
+  constexpr StepLimits kLimits{.sequences = 1, .rows = 1024, .logit_rows = 1024, .pages = 150};
+  const auto checkpoint = open_checkpoint(folder);
+  const Evo2Config& config = checkpoint->config();
+  backend_ = kernels::cpu::make_cpu_backend({options.isa, options.threads, options.precision, kLimits.rows});
+  Evo2Weights weights = load_evo2_weights(*checkpoint, *backend_, resolve_hopper_fp8(options.hopper, config), 2);
+  model_ = std::make_unique<Evo2>(*backend_, config, std::move(weights), kLimits, options.by_fft);
+  cache_ = std::make_unique<Cache>(*backend_, evo2_state_layout(config, options.precision), CacheSize{1, kLimits.pages},
+                                   nullptr, true);
+  runner_ = std::make_unique<Runner>(*backend_, *model_, kLimits, kBases);
+}
+
+std::vector<float> DirectModel::logits(const std::vector<Token>& tokens, const std::vector<int>& chunks,
+                                       const LayerObserver* observer) {
+  const int length = static_cast<int>(tokens.size());
+  SequenceState state;
+  if (!cache_->grow(state, length)) throw std::length_error("the sequence is too long for the test's cache");
+  std::vector<float> all;
+  for (int position = 0, turn = 0; position < length; ++turn) {
+    const int rows = std::min(chunks[turn % chunks.size()], length - position);
+    Step step;
+    step.add(state, position, std::span(tokens).subspan(position, rows));
+    for (int row = 0; row < rows; ++row) step.sample(row, {.temperature = 0});
+    runner_->run(step, *cache_, observer);
+    const std::vector<float> values = runner_->logits();
+    all.insert(all.end(), values.begin(), values.end());
+    position += rows;
+  }
+  return all;
+}
+
+std::vector<float> DirectModel::logprobs(const std::vector<Token>& tokens, const std::vector<int>& chunks) {
+  const std::vector<float> all = logits(tokens, chunks);
+  std::vector<float> result;
+  for (size_t next = 1; next < tokens.size(); ++next) {
+    const auto row = std::span(all).subspan((next - 1) * Evo2Config::kVocabulary, Evo2Config::kVocabulary);
+    double total = 0;
+    for (const float logit : row) total += std::exp(double{logit});
+    result.push_back(static_cast<float>(row[tokens[next]] - std::log(total)));
+  }
+  return result;
+}
+
+std::map<std::string, std::vector<float>> DirectModel::activations(const std::vector<Token>& tokens,
+                                                                   const std::vector<int>& chunks) {
+  std::map<std::string, std::vector<float>> layers;
+  const LayerObserver observer{[](const std::string& /*layer*/) { return true; },
+                               [&](const std::string& layer, const std::vector<float>& values) {
+                                 layers[layer].insert(layers[layer].end(), values.begin(), values.end());
+                               }};
+  layers["logits"] = logits(tokens, chunks, &observer);
+  return layers;
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/model/evo2.h"
+#include "engine/model/runner.h"
+#include "kernels/cpu/isa.h"
+
+namespace replisome::engine {
+
+struct DirectOptions {
+  const kernels::cpu::Isa* isa = kernels::cpu::supported_isas().front();
+  kernels::ElementType precision = kernels::ElementType::kBf16;
+  HopperFp8 hopper = HopperFp8::kAuto;
+  bool by_fft = false;
+  int threads = 2;
+};
+
+/// A model stepped by the test itself, with no scheduler, that gives the logits of every row.
+class DirectModel {
+ public:
+  DirectModel(const std::string& folder, const DirectOptions& options);
+
+  /// [tokens][vocabulary]. `chunks` are the sizes of the steps, repeated; each is at most 1,024.
+  std::vector<float> logits(const std::vector<Token>& tokens, const std::vector<int>& chunks = {512},
+                            const LayerObserver* observer = nullptr);
+  /// Of each token after the first.
+  std::vector<float> logprobs(const std::vector<Token>& tokens, const std::vector<int>& chunks = {512});
+  /// Every layer's output by name, and "logits".
+  std::map<std::string, std::vector<float>> activations(const std::vector<Token>& tokens,
+                                                        const std::vector<int>& chunks);
+
+ private:
+  std::unique_ptr<kernels::Backend> backend_;
+  std::unique_ptr<Evo2> model_;
+  std::unique_ptr<Cache> cache_;
+  std::unique_ptr<Runner> runner_;
+};
+
+}  // namespace replisome::engine

@@ -1,0 +1,105 @@
+#include "tests/engine/jobs.h"
+
+#include <chrono>
+#include <thread>
+
+#include "tests/support/fixtures.h"
+
+namespace replisome::engine {
+
+OnEvent Inbox::callback() const {
+  return [queue = queue_](Event event) {
+    const std::lock_guard lock(queue->mutex);
+    queue->events.push_back(std::move(event));
+    queue->filled.notify_all();
+  };
+}
+
+Event Inbox::next() const {
+  std::unique_lock lock(queue_->mutex);
+  if (!queue_->filled.wait_for(lock, std::chrono::minutes(1), [&] { return !queue_->events.empty(); })) {
+    throw std::runtime_error("the engine sent no event");
+  }
+  Event event = std::move(queue_->events.front());
+  queue_->events.pop_front();
+  return event;
+}
+
+bool Inbox::empty() const {
+  const std::lock_guard lock(queue_->mutex);
+  return queue_->events.empty();
+}
+
+void Shipment::unload(Reservation& room) const {
+  room.open(manifest);
+  for (const auto& [header, bytes] : pieces) room.write(header, bytes);
+}
+
+EngineOptions options_for(const std::string& fixture) {
+  return {.model = REPLISOME_FIXTURES "/" + fixture, .threads = 2, .cache_bytes = 64 << 20, .poison_freed_state = true};
+}
+
+std::string dna(size_t length, size_t offset) {
+  static const std::string kGenome = testing::read_fixture("tiny-ecoli").sequences.at("long").text;
+  return kGenome.substr(offset, length);
+}
+
+Answer read_answer(const Inbox& inbox) {
+  Answer answer;
+  while (!answer.finish && answer.failure.empty()) {
+    const Event event = inbox.next();
+    if (const auto* failure = std::get_if<Failure>(&event)) {
+      answer.failure = failure->message;
+      continue;
+    }
+    const auto& token = std::get<TokenEvent>(event);
+    answer.ids.push_back(token.token.id);
+    answer.logprobs.push_back(token.token.logprob);
+    answer.positions.push_back(token.position);
+    answer.text += token.text;
+    answer.finish = token.finish;
+  }
+  return answer;
+}
+
+Answer generate(Engine& engine, const GenerateRequest& request) { return generate_together(engine, {request}).front(); }
+
+std::vector<Answer> generate_together(Engine& engine, const std::vector<GenerateRequest>& requests) {
+  std::vector<Inbox> inboxes(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) engine.generate(engine.prepare(requests[i]), inboxes[i].callback());
+  std::vector<Answer> answers;
+  for (const Inbox& inbox : inboxes) answers.push_back(read_answer(inbox));
+  return answers;
+}
+
+Shipment prefill(Engine& engine, const GenerateRequest& request) {
+  const Inbox inbox;
+  engine.prefill(engine.prepare_prefill(request), inbox.callback());
+  Shipment shipment{.manifest = std::get<StateManifest>(inbox.next())};
+  Event event = inbox.next();
+  for (; std::holds_alternative<StatePiece>(event); event = inbox.next()) {
+    const auto& piece = std::get<StatePiece>(event);
+    shipment.pieces.emplace_back(piece.header, std::vector(piece.bytes.begin(), piece.bytes.end()));
+  }
+  shipment.first = std::get<Prefilled>(event).first;
+  return shipment;
+}
+
+Answer continue_from(Engine& engine, const GenerateRequest& request, const Shipment& shipment) {
+  const Inbox inbox;
+  const JobId job = engine.reserve(engine.prepare(request), inbox.callback());
+  shipment.unload(*std::get<Reserved>(inbox.next()).room);
+  engine.resume(job, shipment.first);
+  return read_answer(inbox);
+}
+
+bool becomes_idle(const Engine& engine) {
+  for (int tries = 0; tries < 60000; ++tries) {
+    const EngineLoad load = engine.load();
+    if (load.running + load.waiting + load.pages_in_use + load.slots_in_use == 0) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return false;
+}
+
+}  // namespace replisome::engine

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace replisome::testing {
+
+struct ScoredSequence {
+  std::string text;
+  std::vector<float> logprobs;  // of each token after the first
+  double bf16_noise = 0;
+};
+
+struct GreedyRun {
+  std::string prompt;
+  std::vector<int32_t> token_ids;
+};
+
+/// The reference implementation's results for one checkpoint.
+struct Fixture {
+  std::string folder;
+  std::map<std::string, ScoredSequence> sequences;
+  std::vector<GreedyRun> greedy;
+  std::map<std::string, double> activation_bf16_noise;
+};
+
+Fixture read_fixture(const std::string& name);
+
+}  // namespace replisome::testing
