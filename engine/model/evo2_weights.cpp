@@ -9,6 +9,7 @@
 #include "engine/errors.h"
 #include "engine/hash.h"
 #include "engine/model/block0_table.h"
+#include "engine/model/hopper_mode.h"
 #include "kernels/e4m3.h"
 
 namespace replisome::engine {
@@ -46,6 +47,7 @@ class WeightLoader {
     note<BlockKind>(config_.blocks);
     note<int>({config_.width, config_.mlp_width, config_.heads});
     note<float>({config_.eps, config_.rope_scale});
+    note<HopperFp8>({equivalent_hopper_fp8(mode_, config_)});
     embedding_ = read("embedding_layer.weight");
     weights_.embedding = upload_table(embedding_);
     for (int index = 0; index < static_cast<int>(config_.blocks.size()); ++index) {
@@ -84,18 +86,18 @@ class WeightLoader {
   void load_projection(BlockWeights& block, int index, const std::vector<float>& pre_norm) {
     std::vector<Bf16> weights = read(fmt::format("blocks.{}.projections.weight", index));
     const kernels::MatrixRows rows = in_three_planes(rows_of(weights, config_.width), 1);
-    const std::optional<Fp8Scales> scales = checkpoint_.fp8_scales(index);
-    if (scales) note<float>({scales->input, scales->weight, scales->input_inverse, scales->weight_inverse});
     if (mode_ == HopperFp8::kOff) {
       block.projection = pack(rows);
       return;
     }
+    const std::optional<Fp8Scales> scales = checkpoint_.fp8_scales(index);
     if (!scales) {
       throw InputError(
           fmt::format("{} has no FP8 scales in blocks.{}.projections._extra_state, which Hopper's FP8 sum "
                       "needs; for weights that were tuned in bf16, pass --hopper-fp8 off",
                       checkpoint_.name(), index));
     }
+    note<float>({scales->input, scales->weight, scales->input_inverse, scales->weight_inverse});
     // Every E4M3 value is a bf16 value, so dropping the low half is exact.
     std::transform(weights.begin(), weights.end(), weights.begin(), [scale = scales->weight](Bf16 weight) {
       return static_cast<Bf16>(std::bit_cast<uint32_t>(kernels::round_to_e4m3(to_float(weight) * scale)) >> 16);

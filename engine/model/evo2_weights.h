@@ -45,7 +45,7 @@ struct Evo2Weights {
   kernels::DeviceArray<float> norm;
   std::unique_ptr<kernels::Matrix> head;
 
-  std::string fingerprint;  // of the shape and every value, whatever the file's form, the device and the FP8 mode
+  std::string fingerprint;  // of the shape, every value and the FP8 mode, whatever the file's form and the device
   size_t bytes = 0;
   size_t table_bytes = 0;  // of `bytes`, those of which a step reads only its tokens' rows
 };

@@ -22,6 +22,10 @@ HopperFp8 resolve_hopper_fp8(HopperFp8 asked, const Evo2Config& config) {
   return is_1b(config) ? HopperFp8::kFirstBlock : HopperFp8::kEmulate;
 }
 
+HopperFp8 equivalent_hopper_fp8(HopperFp8 mode, const Evo2Config& config) {
+  return mode == HopperFp8::kFirstBlock && is_1b(config) ? HopperFp8::kEmulate : mode;
+}
+
 std::string_view name_of(HopperFp8 mode) {
   if (mode == HopperFp8::kEmulate) return "emulate";
   if (mode == HopperFp8::kFirstBlock) return "first-block";

@@ -63,7 +63,7 @@ struct Timing {
 
 struct Model {
   std::string name;
-  std::string fingerprint;  // of the shape and the weights
+  std::string fingerprint;  // of the shape, the weights and the FP8 mode
   std::string precision;
   std::string arithmetic;  // workers with equal fingerprint and arithmetic give equal bits
 };
