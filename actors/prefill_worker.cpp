@@ -1,6 +1,20 @@
 #include "actors/prefill_worker.h"
 
+#include "engine/errors.h"
+
 namespace replisome::actors {
+namespace {
+
+/// The decode worker has accepted the request, so a refusal here is this worker's fault, such as too small a cache.
+engine::Job prepare(const engine::Engine& engine, engine::GenerateRequest request) {
+  try {
+    return engine.prepare_prefill(std::move(request));
+  } catch (const engine::InputError& error) {
+    throw std::runtime_error(error.what());
+  }
+}
+
+}  // namespace
 
 PrefillWorker::PrefillWorker(const WorkerParts& parts, wire::Network& decode_workers)
     : Worker(wire::Role::kPrefill, parts), sender_(decode_workers, parts.patience) {}
@@ -13,7 +27,7 @@ void PrefillWorker::tick() {
 void PrefillWorker::take_order(const wire::Peer& from, wire::Message message) {
   if (auto* order = std::get_if<wire::Prefill>(&message)) {
     const auto start = [&](Task& task, engine::GenerateRequest request, engine::OnEvent on_event) {
-      engine::Job job = engine().prepare_prefill(std::move(request));
+      engine::Job job = prepare(engine(), std::move(request));
       sender_.begin(task.ticket, order->transfer, order->decode_worker,
                     wire::Address::parse_peer(order->decode_address));
       return engine().prefill(std::move(job), std::move(on_event));

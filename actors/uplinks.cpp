@@ -57,7 +57,9 @@ bool Uplinks::take(Uplink& uplink, const wire::Message& message) {
   } else if (const auto* refused = std::get_if<wire::Refused>(&message)) {
     lose(uplink, refused->reason);
   } else if (std::holds_alternative<wire::Goodbye>(message)) {
-    lose(uplink, "it shut down");
+    uplink.complaint = "it shut down";  // said here, since it is no fault to warn of
+    spdlog::info("the coordinator at {} shut down", uplink.address.text());
+    lose(uplink, std::string(uplink.complaint));
   } else {
     return uplink.session == 0;  // work comes only within a session
   }

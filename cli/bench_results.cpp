@@ -9,27 +9,29 @@
 namespace replisome::cli {
 namespace {
 
-std::vector<std::string> table_row(const char* work, const BenchCase& run, const char* unit) {
+std::vector<std::string> table_row(const char* work, const BenchCase& run) {
   std::vector<std::string> row = {work, std::to_string(run.sequences), std::to_string(run.prompt_tokens),
                                   fmt::format("{:.1f}", run.tokens_per_s)};
-  if (const auto& use = run.utilization) {
+  if (const auto& use = run.nearest_ceiling()) {
+    const char* unit = run.memory_bound() ? "GB/s" : "GFLOP/s";
     row.push_back(fmt::format("{:.1f} {}", use->rate / 1e9, unit));
     row.push_back(fmt::format("{:.1f} {}", use->ceiling / 1e9, unit));
-    row.push_back(fmt::format("{:.0f}%", 100 * use->rate / use->ceiling));
+    row.push_back(fmt::format("{:.0f}%", 100 * use->share()));
   }
   return row;
 }
 
-nlohmann::ordered_json json_cases(const std::vector<BenchCase>& runs, const std::string& unit) {
+nlohmann::ordered_json json_cases(const std::vector<BenchCase>& runs) {
   auto cases = nlohmann::ordered_json::array();
   for (const BenchCase& run : runs) {
     auto& entry = cases.emplace_back(nlohmann::ordered_json{
         {"sequences", run.sequences}, {"prompt_tokens", run.prompt_tokens}, {"tokens_per_s", run.tokens_per_s}});
-    if (const auto& use = run.utilization) {
-      entry[unit] = use->rate;
-      entry["ceiling_" + unit] = use->ceiling;
-      entry["ceiling_share"] = use->rate / use->ceiling;
-    }
+    const auto add = [&](const std::string& unit, const std::optional<Utilization>& use) {
+      if (use) entry.update({{unit, use->rate}, {"ceiling_" + unit, use->ceiling}});
+    };
+    add("flops_per_s", run.arithmetic);
+    add("bytes_per_s", run.memory);
+    if (const auto& use = run.nearest_ceiling()) entry["ceiling_share"] = use->share();
   }
   return cases;
 }
@@ -39,8 +41,8 @@ nlohmann::ordered_json json_cases(const std::vector<BenchCase>& runs, const std:
 std::string bench_table(const BenchResults& results) {
   std::vector<std::vector<std::string>> rows = {{"WORK", "SEQUENCES", "PROMPT", "TOKENS/S"}};
   if (results.memory) rows.front().insert(rows.front().end(), {"RATE", "CEILING", "SHARE"});
-  for (const BenchCase& run : results.prefill) rows.push_back(table_row("prefill", run, "GFLOP/s"));
-  for (const BenchCase& run : results.decode) rows.push_back(table_row("decode", run, "GB/s"));
+  for (const BenchCase& run : results.prefill) rows.push_back(table_row("prefill", run));
+  for (const BenchCase& run : results.decode) rows.push_back(table_row("decode", run));
   std::string table =
       fmt::format("{} ({})\n{}", printable(results.model), printable(results.arithmetic), aligned(rows));
   if (const auto& memory = results.memory) {
@@ -53,8 +55,8 @@ std::string bench_table(const BenchResults& results) {
 std::string bench_json(const BenchResults& results) {
   nlohmann::ordered_json json{{"model", results.model}, {"arithmetic", results.arithmetic}};
   if (results.threads) json["threads"] = *results.threads;
-  json["prefill"] = json_cases(results.prefill, "flops_per_s");
-  json["decode"] = json_cases(results.decode, "bytes_per_s");
+  json["prefill"] = json_cases(results.prefill);
+  json["decode"] = json_cases(results.decode);
   if (const auto& memory = results.memory) {
     json["memory"] = {{"peak_bytes", memory->peak_bytes},
                       {"weight_bytes", memory->weight_bytes},

@@ -11,13 +11,20 @@ namespace replisome::cli {
 struct Utilization {
   double rate = 0;
   double ceiling = 0;
+
+  double share() const { return rate / ceiling; }
 };
 
 struct BenchCase {
   int sequences = 1;
   int prompt_tokens = 0;
   double tokens_per_s = 0;
-  std::optional<Utilization> utilization;
+  std::optional<Utilization> arithmetic;
+  std::optional<Utilization> memory;  // for decode
+
+  /// Whether it is nearer to the memory's ceiling than to the arithmetic's.
+  bool memory_bound() const { return memory && arithmetic && memory->share() > arithmetic->share(); }
+  const std::optional<Utilization>& nearest_ceiling() const { return memory_bound() ? memory : arithmetic; }
 };
 
 struct BenchMemory {

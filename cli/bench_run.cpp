@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 
 #include <algorithm>
+#include <fstream>
 #include <random>
 #include <utility>
 
@@ -26,16 +26,20 @@ bool was_cancelled(Stream& stream) {
   }
 }
 
+/// Not getrusage(), whose peak may be that of the program which started this one.
 size_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  size_t kibibytes = 0;
+  if (!(status >> kibibytes)) throw std::runtime_error("/proc/self/status does not give the peak memory");
+  return kibibytes * 1024;
 }
 
 /// The round whose share of its ceiling, or else whose rate, is the median.
 BenchCase median_of(std::vector<BenchCase> rounds) {
   const auto merit = [](const BenchCase& run) {
-    return run.utilization ? run.utilization->rate / run.utilization->ceiling : run.tokens_per_s;
+    return run.nearest_ceiling() ? run.nearest_ceiling()->share() : run.tokens_per_s;
   };
   std::sort(rounds.begin(), rounds.end(), [&](const BenchCase& a, const BenchCase& b) { return merit(a) < merit(b); });
   return rounds[(rounds.size() - 1) / 2];
@@ -89,11 +93,10 @@ class Bench {
       engine_->prepare({.prompt = std::string(prompt_tokens, 'A'), .max_new_tokens = new_tokens});
     };
     for (const int tokens : plan_.prefill_tokens) check(tokens, 1);
-    const engine::EngineLoad cache = engine_->load();
     for (const int sequences : plan_.batches) {
       const int64_t new_tokens = plan_.decode_tokens + head_start(sequences);
       check(plan_.decode_prompt_tokens, new_tokens);
-      if (sequences > cache.slots || sequences * pages_for(plan_.decode_prompt_tokens + new_tokens) > cache.pages) {
+      if (sequences > info().slots || sequences * pages_for(plan_.decode_prompt_tokens + new_tokens) > info().pages) {
         throw engine::InputError(fmt::format("{} sequences do not fit the cache; raise --cache-size", sequences));
       }
     }
@@ -109,8 +112,8 @@ class Bench {
     const double seconds = client_.generate(request(tokens, 1)).timing.first_token_ms / 1000;
     BenchCase run{.prompt_tokens = tokens, .tokens_per_s = tokens / seconds};
     if (ceilings_) {
-      const double flops = info().matrix_flops + info().attention_flops * (tokens + 1) / 2;
-      run.utilization = {flops * run.tokens_per_s, (before + ceilings_->matrix_flops_per_second()) / 2};
+      const double flops = info().prefill_flops + info().attention_flops * (tokens + 1) / 2;
+      run.arithmetic = {flops * run.tokens_per_s, (before + ceilings_->matrix_flops_per_second()) / 2};
       note_cache(pages_for(tokens), 1);
     }
     return run;
@@ -128,7 +131,9 @@ class Bench {
           static_cast<double>(info().slot_bytes) + length * static_cast<double>(info().page_bytes) / info().page_tokens;
       const double step_bytes = static_cast<double>(info().step_weight_bytes) + sequences * state;
       const double after = ceilings_->memory_bytes_per_second();
-      run.utilization = {step_bytes * run.tokens_per_s / sequences, (std::exchange(before, after) + after) / 2};
+      run.memory = {step_bytes * run.tokens_per_s / sequences, (std::exchange(before, after) + after) / 2};
+      run.arithmetic = {(info().decode_flops + info().attention_flops * length) * run.tokens_per_s,
+                        ceilings_->matrix_flops_per_second()};
     }
     if (ceilings_)
       note_cache(sequences * pages_for(int64_t{plan_.decode_prompt_tokens} + plan_.decode_tokens), sequences);

@@ -99,8 +99,7 @@ void Flags::integers(const std::string& name, std::vector<int>& values, const st
 }
 
 void Flags::bytes(const std::string& name, size_t& value, const std::string& help) {
-  add(name, "SIZE", fmt::format("{}GiB", static_cast<double>(value) / 0x1p30), help,
-      [&value](const std::string& text) { value = parse_bytes(text); });
+  add(name, "SIZE", "", help, [&value](const std::string& text) { value = parse_bytes(text); });
 }
 
 void Flags::add_choice(const std::string& name, const std::vector<std::string>& words, const std::string& shown_default,

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/generate_run.h"
 #include "engine/errors.h"
+#include "engine/prepare.h"
 
 namespace replisome::cli {
 namespace {
@@ -48,6 +49,13 @@ class GenerateCommand : public Command {
 
   ExitStatus run(const Flags& flags) override {
     cluster_.check(flags);
+    // The workers would refuse these too, but once for each request, and only after the model has loaded.
+    engine::check_parameters({.max_new_tokens = defaults_.max_new_tokens,
+                              .temperature = defaults_.temperature,
+                              .top_k = defaults_.top_k,
+                              .top_p = defaults_.top_p,
+                              .min_p = defaults_.min_p,
+                              .stop = defaults_.stop});
     const CompletionStyle style = {chosen_format(), with_logprobs_};
     OutputFile output(output_file_);
     output.refuse_to_overwrite(prompt_file_);

@@ -42,7 +42,7 @@ void ModelOptions::declare(Flags& flags) {
                "How prefill computes long convolutions");
   flags.integer("--prefill-chunk", engine.prefill_chunk, "Prompt tokens a step", 1);
   flags.integer("--max-batch", engine.max_batch, "Sequences a step", 1);
-  flags.bytes("--cache-size", engine.cache_bytes, "Room for the sequences' state");
+  flags.bytes("--cache-size", engine.cache_bytes, "Room for the sequences' state (default: 2GiB, if it fits)");
   flags.integer("--local-prefill-max", local_prefill_max,
                 "The longest prompt that a decode worker prefills itself; 0 always hands off", int64_t{0});
 }

@@ -9,7 +9,7 @@
 #include "engine/model/evo2.h"
 #include "engine/model/hopper_mode.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/host_limits.h"
 
 namespace replisome::engine {
 namespace {
@@ -32,7 +32,8 @@ const kernels::cpu::Isa* choose_isa(const std::string& name) {
 size_t mixer_weights(const Evo2Config& config) { return size_t{4} * config.width * config.width; }
 size_t mlp_weights(const Evo2Config& config) { return size_t{3} * config.width * config.mlp_width; }
 
-void check_memory(const Checkpoint& checkpoint, const EngineOptions& options, const kernels::Backend& backend) {
+/// The cache's bytes. Throws if the weights or the cache cannot fit.
+size_t budget_memory(const Checkpoint& checkpoint, const EngineOptions& options, const kernels::Backend& backend) {
   const Evo2Config& config = checkpoint.config();
   const auto gib = [](size_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
   const size_t weights = sizeof(kernels::Bf16) * config.blocks.size() * (mixer_weights(config) + mlp_weights(config));
@@ -44,15 +45,17 @@ void check_memory(const Checkpoint& checkpoint, const EngineOptions& options, co
     throw InputError(fmt::format("--cache-size is {:.1f} GiB, and the weights leave {:.1f} GiB of memory",
                                  gib(options.cache_bytes), gib(backend.memory_bytes() - weights)));
   }
+  return options.cache_bytes > 0 ? options.cache_bytes
+                                 : std::min(size_t{2} << 30, (backend.memory_bytes() - weights) / 2);
 }
 
-CacheSize size_cache(const EngineOptions& options, const StateLayout& layout, int context) {
+CacheSize size_cache(const EngineOptions& options, size_t bytes, const StateLayout& layout, int context) {
   const size_t caches = options.hands_off_to_itself ? 2 : 1;
   // Twice the batch, so that state for the next sequences can arrive while a full batch runs.
-  const CacheSize size = divide_cache(layout, options.cache_bytes / caches, 2 * options.max_batch, context);
+  const CacheSize size = divide_cache(layout, bytes / caches, 2 * options.max_batch, context);
   if (size.pages == 0) {
-    throw InputError(fmt::format("--cache-size is {} bytes, and one short sequence of this model needs {}",
-                                 options.cache_bytes, caches * (layout.slot_bytes + 2 * layout.page_bytes)));
+    throw InputError(fmt::format("--cache-size is {} bytes, and one short sequence of this model needs {}", bytes,
+                                 caches * (layout.slot_bytes + 2 * layout.page_bytes)));
   }
   return size;
 }
@@ -64,7 +67,9 @@ void add_costs(ModelInfo& info, const Evo2Config& config, const Evo2Weights& wei
   const auto attention_blocks = std::count(config.blocks.begin(), config.blocks.end(), BlockKind::kAttention);
   info.weight_bytes = weights.bytes;
   info.step_weight_bytes = weights.bytes - weights.table_bytes;
-  info.matrix_flops = 2 * static_cast<double>(multiplied);
+  info.prefill_flops = 2 * static_cast<double>(multiplied);
+  info.decode_flops =
+      info.prefill_flops + 2 * static_cast<double>(mlp_weights(config)) + 2.0 * config.width * Evo2Config::kVocabulary;
   info.attention_flops = 4.0 * config.width * static_cast<double>(attention_blocks);
 }
 
@@ -84,9 +89,9 @@ LoadedModel load_model(const EngineOptions& options) {
   loaded.backend = kernels::cpu::make_cpu_backend({choose_isa(options.cpu_isa), threads, type, max_rows});
   const std::unique_ptr<Checkpoint> checkpoint = open_checkpoint(options.model, options.config);
   const Evo2Config& config = checkpoint->config();
-  check_memory(*checkpoint, options, *loaded.backend);
+  const size_t cache_bytes = budget_memory(*checkpoint, options, *loaded.backend);
   loaded.layout = evo2_state_layout(config, type);
-  loaded.cache_size = size_cache(options, loaded.layout, config.context);
+  loaded.cache_size = size_cache(options, cache_bytes, loaded.layout, config.context);
   loaded.limits = {options.max_batch, max_rows, options.max_batch, loaded.cache_size.pages};
 
   const HopperFp8 hopper = resolve_hopper_fp8(options.hopper_fp8, config);
@@ -107,6 +112,8 @@ LoadedModel load_model(const EngineOptions& options) {
   info.threads = threads;
   info.slot_bytes = loaded.layout.slot_bytes;
   info.page_bytes = loaded.layout.page_bytes;
+  info.slots = loaded.cache_size.slots;
+  info.pages = loaded.cache_size.pages;
   info.page_tokens = kernels::kPageTokens;
   add_costs(info, config, weights);
   loaded.model = std::make_unique<Evo2>(*loaded.backend, config, std::move(weights), loaded.limits, by_fft);

@@ -9,7 +9,7 @@ namespace replisome::engine {
 /// What a loaded model is, and what it costs.
 struct ModelInfo {
   std::string name;
-  std::string fingerprint;  // hash of the shape and the weights, in hex
+  std::string fingerprint;  // hash of the shape, the weights and the FP8 mode, in hex
   std::string precision;    // "bf16" or "fp32". State moves between workers with equal fingerprint and precision
   std::string arithmetic;   // such as "cpu avx2, bf16, hopper-fp8 off, scan". Equal ones give equal bits
   int vocabulary = 0;
@@ -21,7 +21,10 @@ struct ModelInfo {
   size_t slot_bytes = 0;         // of one sequence's Hyena state
   size_t page_bytes = 0;         // of one KV page, over all layers
   int page_tokens = 0;
-  double matrix_flops = 0;     // of a prompt token, in the linear layers
+  int slots = 0;  // that decoding sequences share
+  int pages = 0;
+  double prefill_flops = 0;    // of a prompt token in the linear layers, without the last MLP and the head
+  double decode_flops = 0;     // of a sampled token in the linear layers
   double attention_flops = 0;  // a token, for each token that it attends to
 };
 

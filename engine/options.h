@@ -22,7 +22,7 @@ struct EngineOptions {
 
   int prefill_chunk = 512;  // prompt tokens a step
   int max_batch = 32;       // sequences a step
-  size_t cache_bytes = size_t{2} << 30;
+  size_t cache_bytes = 0;   // 0: 2 GiB, or half the memory that the weights leave if that is less
   /// This engine also prefills the state that it reserves room for, so prefill() gets half the cache to itself.
   bool hands_off_to_itself = false;
   /// Fills freed slots and pages with NaN, so that a test notices any read of stale state.

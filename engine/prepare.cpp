@@ -67,9 +67,13 @@ void upper_case(std::string& text) {
 
 }  // namespace
 
-Job prepare_job(GenerateRequest request, int context) {
+void check_parameters(const GenerateRequest& request) {
   check_sampling(request);
   check_stops(request.stop);
+}
+
+Job prepare_job(GenerateRequest request, int context) {
+  check_parameters(request);
   check_length(request, context);
   request.top_k = request.top_k.value_or(kDefaultTopK);
   if (!request.keep_case) {

@@ -7,6 +7,9 @@ namespace replisome::engine {
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopBytes = 1024;
 
+/// The checks that need neither the model nor the prompt. Throws InputError.
+void check_parameters(const GenerateRequest& request);
+
 /// Checks a request's parameters and length, fills in Evo 2's defaults, and tokenizes. Throws InputError.
 Job prepare_job(GenerateRequest request, int context);
 

@@ -16,6 +16,7 @@ add_library(
   cpu/ceilings.cpp
   cpu/cpu_backend.cpp
   cpu/fft_filter.cpp
+  cpu/host_limits.cpp
   cpu/host_memory.cpp
   cpu/hyena.cpp
   cpu/isa.cpp

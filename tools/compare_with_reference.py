@@ -222,6 +222,9 @@ def print_table(results: Json) -> None:
     for decode in others:
         gain = decode["tokens_per_s"] / first["tokens_per_s"]
         print(f"Decode of {decode['sequences']}: {gain:.2f} times the rate of {first['sequences']}")
+    memory = ours["memory"]
+    share = memory["peak_bytes"] / (memory["weight_bytes"] + memory["cache_bytes"])
+    print(f"Peak memory: {share:.2f} times the weights and the cache in use")
 
 
 def main() -> None:

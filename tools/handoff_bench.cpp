@@ -140,7 +140,7 @@ void run_receiver(const Settings& settings, Partner partner) {
   network.start([&](const wire::NetworkEvent& event) {
     if (const auto* received = std::get_if<wire::Received>(&event)) receiver.receive(received->message);
   });
-  zmq::context_t context;
+  zmq::context_t context(actors::handoff_io_threads());
   zmq::socket_t plain(context, zmq::socket_type::pull);
   plain.bind("tcp://127.0.0.1:0");
   const std::string endpoint = plain.get(zmq::sockopt::last_endpoint);
@@ -185,10 +185,11 @@ void run_sender(const Settings& settings, Partner partner) {
   wire::Switchboard network(actors::make_handoff_context(), actors::handoff_socket_options({"127.0.0.1", 0}));
   network.start([](const wire::NetworkEvent&) {});
   actors::StateSender sender(network, kPatience);
-  zmq::context_t context;
+  zmq::context_t context(actors::handoff_io_threads());
   zmq::socket_t plain(context, zmq::socket_type::push);
   plain.set(zmq::sockopt::linger, 0);
-  plain.connect(fmt::format("tcp://127.0.0.1:{}", ports.plain));
+  // One connection for each I/O thread, so that the plain frames can use as many cores as the handoff.
+  for (int i = 0; i < actors::handoff_io_threads(); ++i) plain.connect(fmt::format("tcp://127.0.0.1:{}", ports.plain));
 
   uint64_t lease = 0;
   const auto as_product = [&](const std::vector<engine::StatePiece>& pieces) {

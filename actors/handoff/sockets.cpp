@@ -1,19 +1,17 @@
 #include "actors/handoff/sockets.h"
 
 #include <malloc.h>
-#include <sched.h>
 
 #include <algorithm>
 
 #include "engine/state/transfer.h"
+#include "kernels/cpu/host_limits.h"
 
 namespace replisome::actors {
 
-wire::Context make_handoff_context() {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof(cores), &cores);
-  return wire::make_context(std::clamp<int>(CPU_COUNT(&cores) / 2, 1, kStripes));
-}
+int handoff_io_threads() { return std::clamp<int>(kernels::cpu::available_cores() / 2, 1, kStripes); }
+
+wire::Context make_handoff_context() { return wire::make_context(handoff_io_threads()); }
 
 wire::SwitchboardOptions handoff_socket_options(const wire::Address& listen) {
   return {.listen = listen,

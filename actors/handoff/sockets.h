@@ -7,6 +7,7 @@ namespace replisome::actors {
 /// Connections that one prefill worker keeps to one decode worker for state.
 constexpr uint16_t kStripes = 4;
 
+int handoff_io_threads();
 /// State has a context to itself, so that tokens and heartbeats never wait behind it.
 wire::Context make_handoff_context();
 wire::SwitchboardOptions handoff_socket_options(const wire::Address& listen);

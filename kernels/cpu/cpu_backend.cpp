@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/host_limits.h"
 #include "kernels/cpu/hyena.h"
 #include "kernels/cpu/linear.h"
 #include "kernels/cpu/sampler.h"
@@ -19,7 +20,7 @@ class CpuBackend final : public Backend {
   std::string name() const override { return std::string("cpu ") + workers_.isa.name; }
   ElementType precision() const override { return workers_.precision; }
   ElementType activation_type() const override { return ElementType::kFp32; }
-  size_t memory_bytes() const override { return physical_memory_bytes(); }
+  size_t memory_bytes() const override { return available_memory_bytes(); }
 
   Memory allocate(size_t bytes) override { return allocate_host(bytes); }
   void upload(void* device, std::span<const std::byte> host) override {

@@ -1,7 +1,6 @@
 #include "kernels/cpu/host_memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -44,10 +43,6 @@ void copy_to_memory(std::byte* to, std::span<const std::byte> from) {
   }
 #endif
   std::copy(from.begin() + static_cast<ptrdiff_t>(done), from.end(), to + done);
-}
-
-size_t physical_memory_bytes() {
-  return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace replisome::kernels::cpu

@@ -13,6 +13,4 @@ Memory allocate_host(size_t bytes);
 /// A memcpy whose large destinations go around the caches: they are not read first, and they evict nothing.
 void copy_to_memory(std::byte* to, std::span<const std::byte> from);
 
-size_t physical_memory_bytes();
-
 }  // namespace replisome::kernels::cpu

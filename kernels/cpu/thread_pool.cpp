@@ -1,6 +1,8 @@
 #include "kernels/cpu/thread_pool.h"
 
-#include <sched.h>
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
 
 #include <chrono>
 
@@ -10,13 +12,20 @@ namespace {
 // Long enough to bridge two operations of a step. A waiting thread yields, so processes that share cores keep going.
 constexpr auto kWaitBeforeSleep = std::chrono::microseconds(500);
 
-}  // namespace
+/// While it lives, this thread takes subnormals as zero: a decayed filter tap would cost some processors a hundred
+/// cycles an operation. Every thread must do so, or a result would depend on which one computed it.
+class FlushSubnormals {
+#ifdef __x86_64__
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
 
-int available_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) != 0) return static_cast<int>(std::thread::hardware_concurrency());
-  return CPU_COUNT(&cores);
-}
+ private:
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {
@@ -39,6 +48,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run_erased(int tasks, const void* body, Call call) {
+  [[maybe_unused]] const FlushSubnormals flush;
   if (tasks <= 1 || helpers_.empty()) {
     for (int task = 0; task < tasks; ++task) call(body, task, 0);
     return;
@@ -70,6 +80,7 @@ void ThreadPool::work(int thread) {
 }
 
 void ThreadPool::help(int thread) {
+  [[maybe_unused]] const FlushSubnormals flush;
   uint64_t joined = 0;
   const auto called = [&] {
     const uint64_t round = round_;

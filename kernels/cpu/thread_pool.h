@@ -9,9 +9,6 @@
 
 namespace replisome::kernels::cpu {
 
-/// How many cores this process may run on.
-int available_cores();
-
 /// Runs numbered tasks on the caller and `threads - 1` helpers. Each thread starts on its own run of consecutive
 /// tasks, so that it streams through memory, and then takes what the others have left: a helper that is not scheduled
 /// delays nobody.

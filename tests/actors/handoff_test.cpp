@@ -160,6 +160,19 @@ TEST_F(Handoff, ANewRequestAvoidsTheBusyWorker) {
   EXPECT_EQ((std::set{status.workers.at(1).handoffs, status.workers.at(2).handoffs}), (std::set<uint64_t>{1, 4}));
 }
 
+TEST_F(Handoff, APrefillWorkerWithTooSmallACacheIsNamed) {
+  engine::EngineOptions cramped = small_engine();
+  cramped.cache_bytes = 400 << 10;
+  start_coordinator();
+  const RunningWorker prefill = start(Role::kPrefill, cramped);
+  const RunningWorker decode = start(Role::kDecode);
+  Client client = connect();
+  const Error error = error_of([&] { client.generate(request_of(600, 5)); });
+  EXPECT_THAT(error, Is(ErrorCode::kWorkerFailure, prefill.node->address()));
+  EXPECT_THAT(error.what(), HasSubstr("raise --cache-size"));
+  wait_until_idle(*decode.engine);
+}
+
 TEST_F(Handoff, ARequestStaysInOnePool) {
   engine::EngineOptions other_model = small_engine();
   other_model.model = REPLISOME_FIXTURES "/random-bf16";

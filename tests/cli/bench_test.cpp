@@ -17,7 +17,7 @@ TEST(Bench, RatesFollowFromTheModelsShape) {
   const auto results = nlohmann::json::parse(outcome.out);
   EXPECT_EQ(results.at("model"), "demo");
   const auto per_token = [](const nlohmann::json& run, const std::string& rate) {
-    EXPECT_DOUBLE_EQ(run.at("ceiling_share"), run.at(rate).get<double>() / run.at("ceiling_" + rate).get<double>());
+    EXPECT_GE(run.at("ceiling_share"), run.at(rate).get<double>() / run.at("ceiling_" + rate).get<double>());
     return run.at(rate).get<double>() / run.at("tokens_per_s").get<double>();
   };
 
@@ -31,6 +31,7 @@ TEST(Bench, RatesFollowFromTheModelsShape) {
   const double step_of_one = per_token(results.at("decode").at(0), "bytes_per_s");
   EXPECT_NEAR(3 * per_token(results.at("decode").at(1), "bytes_per_s") - step_of_one, 2 * state, 1);
   const double matrices = 2 * (7 * (4 * 128 * 128 + 3 * 128 * 256) + 512 * 128);
+  EXPECT_NEAR(per_token(results.at("decode").at(1), "flops_per_s"), matrices + 4 * 128 * 64, 1);
   EXPECT_THAT(step_of_one - state, ::testing::AllOf(::testing::Ge(matrices), ::testing::Le(1.25 * matrices)));
   EXPECT_GT(results.at("memory").at("peak_bytes"), results.at("memory").at("weight_bytes"));
 }
@@ -38,7 +39,7 @@ TEST(Bench, RatesFollowFromTheModelsShape) {
 TEST(Bench, PrintsATable) {
   EXPECT_THAT(run_replisome(kShortBench).out,
               ::testing::ContainsRegex("prefill +1 +300 +[0-9.]+ +[0-9.]+ GFLOP/s +[0-9.]+ GFLOP/s +[0-9]+%\n"
-                                       "decode +1 +54 +[0-9.]+ +[0-9.]+ GB/s +[0-9.]+ GB/s +[0-9]+%\n"));
+                                       "decode +1 +54 +[0-9.]+ +[0-9.]+ G[A-Z]+/s +[0-9.]+ G[A-Z]+/s +[0-9]+%\n"));
 }
 
 TEST(Bench, RefusesWhatItCouldNotMeasure) {

@@ -122,6 +122,33 @@ TEST_P(Attention, ReachesPagesPastFourGibibytes) {
   EXPECT_EQ(attention.run(*backend, 50, size_t{1} << 31), attention.run(*backend, 50));
 }
 
+// Every page number but the last names one page of zeros, whose keys the query all but ignores.
+TEST_P(Attention, RotatesAndAttendsAtTheMillionthPosition) {
+  constexpr int kSize = 64;
+  constexpr int kPosition = (1 << 20) - 1;
+  constexpr size_t kPageFloats = 2 * kPageTokens * kSize;
+  std::vector<float> memory(2 * kPageFloats);
+  std::vector<int32_t> pages(kPosition / kPageTokens + 1);
+  pages.back() = 1;
+  std::vector<float> qkv(3 * kSize, 2);
+  const std::vector<float> frequencies(kSize / 2, 0.5);
+  std::vector<float> output(kSize);
+  const Span span{.rows = 1, .position = kPosition};
+  make_backend(ElementType::kFp32)
+      ->attention({.batch = {&span, pages.data(), 1, 1},
+                   .qkv = qkv.data(),
+                   .frequencies = frequencies.data(),
+                   .position_scale = 128,
+                   .pages = {reinterpret_cast<std::byte*>(memory.data()), kPageFloats * sizeof(float)},
+                   .output = output.data(),
+                   .heads = 1,
+                   .kv_heads = 1,
+                   .head_size = kSize});
+  const double angle = kPosition / 256.0;
+  EXPECT_NEAR(memory[kPageFloats + (kPageTokens - 1) * kSize], 2 * (std::cos(angle) - std::sin(angle)), 1e-6);
+  EXPECT_NEAR(output[0], 2 * std::exp(32.0) / (std::exp(32.0) + kPosition), 1e-6);
+}
+
 INSTANTIATE_ON_EACH_ISA(Attention);
 
 }  // namespace

@@ -66,6 +66,28 @@ TEST_P(Linear, EqualsAPlainProductAtAwkwardSizes) {
   }
 }
 
+TEST_P(Linear, EqualsAPlainProductWithManyPanelsATask) {
+  constexpr int kInputs = 48;
+  constexpr int kOutputs = 2 * 4016;
+  Random random(5);
+  const std::vector<float> weights = random.normal(kOutputs * kInputs);
+  const auto backend = make_backend(ElementType::kBf16, 1);
+  for (const int rows : {1, 8, 17, 130}) {
+    const std::vector<float> input = random.normal(rows * kInputs);
+    const std::vector<double> plain = product(input, weights, kInputs);
+    std::vector<double> gated;
+    for (int i = 0; i < rows * kOutputs; ++i) {
+      if (i % kOutputs < kOutputs / 2) gated.push_back(plain[i] * plain[i + kOutputs / 2]);
+    }
+    for (const bool gate : {false, true}) {
+      const auto matrix = pack(*backend, weights, kInputs, gate);
+      std::vector<float> output(gate ? gated.size() : plain.size());
+      backend->linear({.input = input.data(), .matrix = matrix.get(), .output = output.data(), .rows = rows});
+      EXPECT_LT(relative_error(output, gate ? gated : plain), 2e-6) << rows;
+    }
+  }
+}
+
 TEST_P(Linear, FusesNormGateBiasAndResidual) {
   constexpr int kRows = 11;
   constexpr int kInputs = 208;

@@ -26,6 +26,20 @@ TEST(ThreadPool, RunsEachTaskOnceAndEachThreadAlone) {
   }
 }
 
+TEST(ThreadPool, AllThreadsTreatSubnormalsAlikeAndTheCallerIsRestored) {
+  const volatile float tiny = 1e-30F;
+  ThreadPool pool(3);
+  std::barrier all(3);
+  std::vector<float> products(4);
+  pool.run(3, [&](int task, int /*thread*/) {
+    products[task] = tiny * 1e-10F;
+    all.arrive_and_wait();
+  });
+  pool.run(1, [&](int /*task*/, int /*thread*/) { products[3] = tiny * 1e-10F; });
+  EXPECT_THAT(products, ::testing::Each(products[0]));
+  EXPECT_GT(tiny * 1e-10F, 0);
+}
+
 TEST(ThreadPool, WakesHelpersThatHaveGoneToSleep) {
   ThreadPool pool(3);
   for (int round = 0; round < 5; ++round) {
