@@ -187,7 +187,9 @@ def compare(options: argparse.Namespace) -> Json:
     reference = {dtype: run_reference(config, dtype, options) for dtype in options.reference_dtypes}
 
     prefill = ours["prefill"][0]
-    rows = [comparison(f"prefill of {prefill['prompt_tokens']}", prefill, {d: r["prefill"] for d, r in reference.items()})]
+    rows = [
+        comparison(f"prefill of {prefill['prompt_tokens']}", prefill, {d: r["prefill"] for d, r in reference.items()})
+    ]
     for decode in ours["decode"]:
         size = decode["sequences"]
         rows.append(comparison(f"decode of {size}", decode, {d: r["decode"][size] for d, r in reference.items()}))

@@ -97,7 +97,7 @@ class Reserving : public ::testing::Test {
   Engine engine{options_for("tiny-ecoli")};
   const GenerateRequest request{.prompt = dna(100), .max_new_tokens = 30};
   Shipment shipment = prefill(engine, request);
-  const Inbox inbox;
+  Inbox inbox;
   const JobId job = engine.reserve(engine.prepare(request), inbox.callback());
   const std::shared_ptr<Reservation> room = std::get<Reserved>(inbox.next()).room;
 
