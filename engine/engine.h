@@ -59,7 +59,7 @@ class Engine {
   /// Halted, unless one of them finishes it.
   void halt(JobId job);
   /// Makes a halted job one of prefill() for all its tokens. Its events go to `on_event`.
-  void hand_over(JobId job, OnEvent on_event);
+  void hand_over(JobId job, OnEvent on_event, std::string receivers_drafter = {});
 
   /// Only with EngineOptions::own_thread off: takes the commands, runs a step and delivers its events, all on the
   /// caller's thread. False if there was nothing to run.

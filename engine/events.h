@@ -56,6 +56,9 @@ struct EngineLoad {
   uint64_t generated_tokens = 0;
   uint64_t prefix_queries = 0;  // looked up in the prefix cache
   uint64_t prefix_hits = 0;
+  uint64_t drafted_tokens = 0;  // that were checked
+  uint64_t accepted_tokens = 0;
+  uint64_t drafts = 0;  // not tokens: the times that a step checked a draft of a sequence
 };
 
 }  // namespace replisome::engine

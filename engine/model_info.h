@@ -34,6 +34,9 @@ struct ModelInfo {
   int prefill_chunk = 0;
   int max_batch = 0;
   bool prefix_cache = false;
+  std::string drafter;              // such as "ngram", "model evo2_1b_base" or "mtp demo-head"; empty if there is none
+  std::string drafter_fingerprint;  // in hex; empty unless the drafter has state in the cache
+  int draft_tokens = 0;             // the most in one draft
 
   size_t weight_bytes = 0;       // resident
   size_t step_weight_bytes = 0;  // read by one step

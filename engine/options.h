@@ -1,10 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
 namespace replisome::engine {
+
+class Drafter;
 
 enum class Device { kAuto, kCpu, kCuda };
 enum class Precision { kBf16, kFp32, kFp8, kMxfp8, kNvfp4 };
@@ -28,6 +32,15 @@ struct EngineOptions {
   HopperFp8 hopper_fp8 = HopperFp8::kAuto;
   LongConv long_conv = LongConv::kAuto;
 
+  std::string draft = "none";       // or "ngram", a head, or a smaller model as `model` would name it
+  std::string draft_config;         // `config` for that model
+  std::optional<int> draft_tokens;  // the longest draft, from 1 to 15; by default 7
+  bool fixed_draft = false;         // drafts are always that long, whatever they gain
+  /// With both, a draft also passes if it is among the target's likeliest ids and this near the greatest probability.
+  /// That changes the output.
+  std::optional<int> relaxed_topk;
+  std::optional<double> relaxed_delta;
+
   /// On a GPU, batches, chunks and handoffs change no bit. The CPU is always so.
   bool deterministic = false;
   bool cuda_graphs = true;
@@ -46,6 +59,8 @@ struct EngineOptions {
   bool check_kernels = true;
   /// Fills freed slots and pages with NaN, so that a test notices any read of stale state.
   bool poison_freed_state = false;
+  /// Stands in for `draft`, so that a test decides what is drafted.
+  std::function<std::unique_ptr<Drafter>()> make_drafter;
   /// If false, nothing happens but in Engine::turn(), so that a simulation decides the order of all events.
   bool own_thread = true;
 };

@@ -36,6 +36,9 @@ struct Job {
   uint64_t flow = 0;
   /// It pauses when it has this many new tokens, counting `generated`, until Engine::allow() raises that.
   int64_t allowed = std::numeric_limits<int64_t>::max();
+  /// Of a prefill: ModelInfo::drafter_fingerprint of the worker that will decode. The drafter's state goes only to its
+  /// like.
+  std::string receivers_drafter;
 };
 
 struct SampledToken {
@@ -46,13 +49,22 @@ struct SampledToken {
 
 enum class FinishReason { kLength, kStop };
 
+/// One token's share of the drafts that were checked. A request's counts are the sums over its tokens.
+struct Speculation {
+  int32_t drafted = 0;   // itself if it was accepted; else the rest of its step's draft
+  int32_t accepted = 0;  // 0 or 1
+  bool relaxed = false;  // the engine accepts drafts that change the output
+  bool operator==(const Speculation&) const = default;
+};
+
 struct TokenEvent {
   int64_t position = 0;  // absolute: the first new token is at the prompt's length
   SampledToken token;
   /// Valid UTF-8 that this token releases. What may begin a stop string is held back; a stop string is never released.
   std::string text;
-  std::optional<FinishReason> finish;  // set on the last token
-  int64_t cached_tokens = 0;           // of the prompt, that this engine did not have to compute
+  std::optional<FinishReason> finish;      // set on the last token
+  int64_t cached_tokens = 0;               // of the prompt, that this engine did not have to compute
+  std::optional<Speculation> speculation;  // set if the engine has a drafter
 };
 
 }  // namespace replisome::engine

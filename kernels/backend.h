@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/draft_operations.h"
 #include "kernels/narrow.h"
 #include "kernels/operations.h"
 
@@ -20,9 +21,8 @@ using Memory = std::shared_ptr<std::byte>;
 /// A matrix on the host, as one pointer for each output's `inputs` weights.
 struct MatrixRows {
   std::vector<const Bf16*> rows;  // a multiple of 16; of 32 if gated
-  int inputs = 0;                 // a multiple of 16; of 32 for Hopper's FP8 sum
+  int inputs = 0;                 // a multiple of 16
   bool gated = false;             // the first half of the rows makes a, the second b
-  Summation summation = Summation::kOrdinary;
 };
 
 /// The same in fp32, for checking.
@@ -33,12 +33,14 @@ struct FloatRows {
 };
 
 /// All that the host knows of a step. Steps of one shape issue the same operations with the same arguments, if their
-/// batches are decoding.
+/// batches are decoding or checking.
 struct StepShape {
   const void* issuer = nullptr;  // whose buffers and cache the operations name
   int sequences = 0;
   int rows = 0;
   int logit_rows = 0;
+  int window = 1;
+  int head_passes = 0;
   auto operator<=>(const StepShape&) const = default;  // NOLINT(modernize-use-nullptr): it misreads the operator
 };
 
@@ -75,6 +77,9 @@ class Backend {
   virtual bool asynchronous() const { return false; }
   /// The size to pad a decoding batch to, so that few shapes occur.
   virtual int padded_sequences(int sequences) const { return sequences; }
+  /// Whether it replays steps. A checking batch is then padded too: its window to one of a few sizes, and its rows to
+  /// that many for each sequence.
+  virtual bool replays_steps() const { return false; }
   /// What has gone wrong with the device, on any thread; empty while nothing has.
   virtual std::string failure() const { return {}; }
   /// Grows as the device completes parts of a step. Any thread may ask, and none waits for the device.
@@ -83,9 +88,7 @@ class Backend {
   virtual Memory allocate(size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixRows& matrix) = 0;
   /// The weights stay as narrow as they are.
-  virtual std::unique_ptr<Matrix> pack_narrow(const NarrowMatrix& /*matrix*/) {
-    throw std::invalid_argument(name() + " has no products with narrow weights");
-  }
+  virtual std::unique_ptr<Matrix> pack_narrow(const NarrowMatrix& matrix) = 0;
   /// Only where precision() is fp32.
   virtual std::unique_ptr<Matrix> pack_fp32(const FloatRows& /*matrix*/) {
     throw std::invalid_argument(name() + " has no products with fp32 weights");
@@ -113,6 +116,14 @@ class Backend {
   virtual void attention(const AttentionOp& op) = 0;
   virtual void sample(const SampleOp& op) = 0;
   virtual void score(const ScoreOp& op) = 0;
+
+  /// Advances the slots of these layers over AcceptOp::kept, which is the spans of their one checking batch, from the
+  /// projections that hyena() was given. The state is then that of so many decoding steps. There is no output.
+  virtual void commit(std::span<const HyenaOp> /*layers*/) { throw std::logic_error("commit"); }
+  virtual void accept(const AcceptOp& /*op*/) { throw std::logic_error("accept"); }
+  virtual void relax(const RelaxOp& /*op*/) { throw std::logic_error("relax"); }
+  virtual void advance(const AdvanceOp& /*op*/) { throw std::logic_error("advance"); }
+  virtual void spread(const SpreadOp& /*op*/) { throw std::logic_error("spread"); }
 };
 
 }  // namespace replisome::kernels

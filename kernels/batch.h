@@ -15,6 +15,9 @@ struct Span {
   int32_t first_page = 0;  // where its pages start in Batch::pages
 };
 
+/// The longest span of a batch that checks drafts.
+constexpr int kWidestWindow = 16;
+
 /// A ragged batch. What changes from step to step is in device memory, so that a graph can replay it.
 struct Batch {
   const Span* spans = nullptr;     // [sequences], in row order
@@ -22,10 +25,15 @@ struct Batch {
   int sequences = 0;
   int rows = 0;
   int most_pages = 0;                   // that any batch over this cache lists
-  const Span* spans_on_host = nullptr;  // null if decoding
+  const Span* spans_on_host = nullptr;  // null if decoding or checking
+  int window = 1;                       // if checking, no span has more rows
 
   /// Sequence i has row i alone. Such a step may be replayed.
-  constexpr bool decoding() const { return rows == sequences; }
+  constexpr bool decoding() const { return window == 1 && rows == sequences; }
+  /// Each span is a sequence's last token and a draft, which may be empty, and none is at position 0. Spans lie back to
+  /// back from row 0. Padding owns no row here, and the rows after the last span's hold anything and may be left so.
+  /// Such a step may be replayed.
+  constexpr bool checking() const { return window > 1; }
 };
 
 /// How one row of logits is sampled.

@@ -84,7 +84,8 @@ struct HyenaFilter {
   const float* skip = nullptr;        // adds skip * u; may be null
 };
 
-/// Input filter, u = a * b, inner filter and output gate. Reads and advances each sequence's slot.
+/// Input filter, u = a * b, inner filter and output gate. Reads and advances each sequence's slot; but a
+/// checking batch leaves the slots as they are, for Backend::commit().
 struct HyenaOp {
   Batch batch;
   const void* projections = nullptr;  // [rows][gate, a, b][width]
@@ -93,7 +94,7 @@ struct HyenaOp {
   StripLayout layout;
   void* output = nullptr;  // [rows][width]
   int width = 0;
-  bool by_fft = false;  // for spans of several rows; the bits then depend on the chunking
+  bool by_fft = false;  // for a prompt's spans of several rows; the bits then depend on the chunking
 };
 
 /// Rotates queries and keys, writes keys and values to their pages, and attends causally.
@@ -109,6 +110,7 @@ struct AttentionOp {
   int head_size = 0;           // 64 or 128
   int unpadded_head_size = 0;  // if set, scores are divided by its root in place of head_size's
   bool fp8_pages = false;      // see kv_block_bytes()
+  bool store_only = false;     // it does not attend, and has no output
 };
 
 /// Fills in the tokens that the host did not know yet: drawn_by(i) becomes the token of samples[i], or 0 if it has

@@ -26,10 +26,9 @@ Cache::Cache(kernels::Backend& backend, StateLayout layout, CacheSize size, std:
       slots_(size.slots, on_return),
       pages_(size.pages, std::move(on_return)) {}
 
-kernels::StateView Cache::view(size_t layer) const {
-  const StateLayout::Layer& place = layout_.layers[layer];
-  if (place.paged) return {page_memory_.get() + place.offset, layout_.page_bytes};
-  return {slot_memory_.get() + place.offset, layout_.slot_bytes};
+kernels::StateView Cache::view(const StateLayout::Layer& layer) const {
+  if (layer.paged) return {page_memory_.get() + layer.offset, layout_.page_bytes};
+  return {slot_memory_.get() + layer.offset, layout_.slot_bytes};
 }
 
 bool Cache::grow(SequenceState& state, int tokens) {

@@ -42,7 +42,8 @@ class Cache {
   const Pool& pages() const { return pages_; }
 
   /// A layer's part of the slots, or of the pages if it is paged.
-  kernels::StateView view(size_t layer) const;
+  kernels::StateView view(const StateLayout::Layer& layer) const;
+  kernels::StateView view(size_t layer) const { return view(layout_.layers[layer]); }
 
   /// Gives `state` a slot and pages for `tokens`; or returns false and changes nothing.
   bool grow(SequenceState& state, int tokens);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "kernels/state_layout.h"
@@ -30,6 +32,8 @@ struct StateLayout {
   std::vector<Layer> layers;
   size_t slot_bytes = 0;
   size_t page_bytes = 0;
+  /// A drafter's state ends each slot and page, and counts in the two sizes above. Its offsets are from their starts.
+  std::shared_ptr<const StateLayout> drafter;
 
   int strips() const { return width / kernels::kStripChannels; }
   /// Of one token's keys and values in one layer.
@@ -47,6 +51,13 @@ struct StateLayout {
                                      taps == 0 ? 0 : static_cast<int>(std::bit_ceil(static_cast<unsigned>(taps)))};
     layers.push_back({.offset = slot_bytes, .strip = strip, .taps = taps});
     slot_bytes += strip.bytes() * strips();
+  }
+
+  void add_drafter(StateLayout own) {
+    for (Layer& layer : own.layers) layer.offset += layer.paged ? page_bytes : slot_bytes;
+    slot_bytes += own.slot_bytes;
+    page_bytes += own.page_bytes;
+    drafter = std::make_shared<const StateLayout>(std::move(own));
   }
 };
 

@@ -36,6 +36,8 @@ struct StateManifest {
   uint32_t tokens = 0;
   uint64_t prompt_hash = 0;
   std::vector<LayerState> layers;
+  /// The fingerprint of the drafter whose layers follow the model's own, numbered on from them. Empty if none do.
+  std::string drafter;
 };
 
 struct PieceHeader {

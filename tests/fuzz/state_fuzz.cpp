@@ -49,6 +49,7 @@ class MemoryOnly final : public kernels::Backend {
   size_t memory_bytes() const override { absent(); }
   uint64_t progress() const override { absent(); }
   std::unique_ptr<kernels::Matrix> pack(const kernels::MatrixRows&) override { absent(); }
+  std::unique_ptr<kernels::Matrix> pack_narrow(const kernels::NarrowMatrix&) override { absent(); }
   void queue_upload(void*, std::span<const std::byte>) override { absent(); }
   kernels::Download queue_download(const void*, size_t) override { absent(); }
   void queue_copy(void*, const void*, size_t) override { absent(); }

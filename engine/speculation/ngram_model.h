@@ -1,0 +1,24 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "engine/speculation/draft.h"
+#include "kernels/batch.h"
+
+namespace replisome::engine {
+
+/// A variable-order model of one sequence's own tokens, which also copies from long matches.
+class NgramModel {
+ public:
+  /// `bases` are what a restricted Sampling allows.
+  NgramModel(int vocabulary, const std::array<Token, 4>& bases);
+
+  /// Catches up with `tokens`, which only grow from call to call, by a bounded amount of work.
+  void learn(std::span<const Token> tokens, int prompt_length);
+  /// At most `most` tokens after `tokens`, which learn() was last given. Each is sampled with the noise that the target
+  /// will use for its position; `sampling` is that of the first.
+  Draft draft(std::span<const Token> tokens, kernels::Sampling sampling, int most);
+};
+
+}  // namespace replisome::engine
