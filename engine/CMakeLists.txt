@@ -46,3 +46,4 @@ target_link_libraries(replisome_engine PUBLIC replisome_checkpoint replisome_che
 target_compile_options(replisome_engine PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 add_subdirectory(quantization)
+add_subdirectory(speculation)

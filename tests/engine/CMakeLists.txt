@@ -1,4 +1,5 @@
 add_subdirectory(checkpoint)
+add_subdirectory(speculation)
 add_subdirectory(text)
 
 add_library(engine_test_support STATIC direct_model.cpp jobs.cpp stepped_engine.cpp)
