@@ -25,6 +25,7 @@ add_library(
   cpu/logit_row.cpp
   cpu/packed_matrix.cpp
   cpu/page_writer.cpp
+  cpu/relaxer.cpp
   cpu/sampler.cpp
   cpu/scorer.cpp
   cpu/thread_pool.cpp

@@ -182,7 +182,7 @@ class AttentionTasks {
 
 void run_attention(Workers& workers, const AttentionOp& op) {
   rotate_and_store(workers, op);
-  AttentionTasks(workers, op).run();
+  if (!op.store_only) AttentionTasks(workers, op).run();
 }
 
 }  // namespace replisome::kernels::cpu

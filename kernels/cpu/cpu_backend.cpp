@@ -7,6 +7,7 @@
 #include "kernels/cpu/host_limits.h"
 #include "kernels/cpu/hyena.h"
 #include "kernels/cpu/linear.h"
+#include "kernels/cpu/relaxer.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/scorer.h"
 
@@ -83,6 +84,24 @@ class CpuBackend final : public Backend {
   void attention(const AttentionOp& op) override { run_attention(workers_, op); }
   void sample(const SampleOp& op) override { run_sample(workers_, op); }
   void score(const ScoreOp& op) override { run_score(workers_, op); }
+
+  void commit(std::span<const HyenaOp> layers) override { run_commit(workers_, layers); }
+  void relax(const RelaxOp& op) override { run_relax(workers_, op); }
+
+  void accept(const AcceptOp& op) override {
+    for (int i = 0; i < op.sequences; ++i) op.kept[i] = kept_of(op.spans[i], op.drafts, op.samples);
+  }
+
+  void advance(const AdvanceOp& op) override {
+    for (int i = 0; i < op.sequences; ++i) advance_sequence(op, i);
+  }
+
+  void spread(const SpreadOp& op) override {
+    for_each_row(workers_, op.rows, std::max(op.count, 1), [&](size_t row) {
+      for (int i = 0; i < op.count; ++i)
+        op.output[row * op.output_stride + op.ids[i]] = op.input[row * op.input_stride + i];
+    });
+  }
 
  private:
   template <class Source>

@@ -1,6 +1,8 @@
 #include "kernels/cpu/hyena.h"
 
 #include <algorithm>
+#include <stdexcept>
+#include <utility>
 
 namespace replisome::kernels::cpu {
 namespace {
@@ -21,7 +23,7 @@ HyenaStrip make_strip(const HyenaOp& op, const Span& span, int strip) {
                      .skip = strip_of(op.filter.skip, strip, 1)},
           .state = op.slots[span.slot] + strip * op.layout.bytes(),
           .layout = op.layout,
-          .output = static_cast<float*>(op.output) + first_row * op.width + strip * kStripChannels,
+          .output = nullptr,
           .width = op.width,
           .rows = span.rows,
           .position = span.position,
@@ -41,16 +43,50 @@ void filter_by_fft(const Isa& isa, const FftFilter& fft, HyenaStrip strip, std::
   }
 }
 
+/// The filter has to read all of the state anyway, and then finds the copy in the cache.
+void filter_a_copy(const Isa& isa, HyenaStrip strip, std::byte* scratch) {
+  std::copy_n(strip.state, strip.layout.bytes(), scratch);
+  strip.state = scratch;
+  isa.hyena(strip);
+}
+
 }  // namespace
 
 void run_hyena(Workers& workers, const FftFilter& fft, const HyenaOp& op) {
+  if (op.batch.checking() && op.layout.bytes() > kScratchBytes) {
+    throw std::length_error("a Hyena filter is too long for the CPU to check drafts with it");
+  }
   // Consecutive tasks share a strip's filter.
   workers.pool.run(op.width / kStripChannels * op.batch.sequences, [&](int task, int thread) {
-    const HyenaStrip strip = make_strip(op, op.batch.spans[task % op.batch.sequences], task / op.batch.sequences);
-    if (op.by_fft && strip.rows > 1) {
+    const Span& span = op.batch.spans[task % op.batch.sequences];
+    const int index = task / op.batch.sequences;
+    HyenaStrip strip = make_strip(op, span, index);
+    strip.output =
+        static_cast<float*>(op.output) + static_cast<size_t>(span.first_row) * op.width + index * kStripChannels;
+    if (op.batch.checking()) {
+      filter_a_copy(workers.isa, strip, workers.scratch(thread));
+    } else if (op.by_fft && strip.rows > 1) {
       filter_by_fft(workers.isa, fft, strip, workers.scratch(thread));
     } else {
       workers.isa.hyena(strip);
+    }
+  });
+}
+
+void run_commit(Workers& workers, std::span<const HyenaOp> layers) {
+  if (layers.empty()) return;
+  const int sequences = layers.front().batch.sequences;
+  const int layer_tasks = std::ranges::max(layers, {}, &HyenaOp::width).width / kStripChannels * sequences;
+  workers.pool.run(static_cast<int>(layers.size()) * layer_tasks, [&](int task, int thread) {
+    const HyenaOp& op = layers[task / layer_tasks];
+    const int index = task % layer_tasks / sequences;
+    if (index >= op.width / kStripChannels) return;
+    HyenaStrip strip = make_strip(op, op.batch.spans[task % sequences], index);
+    strip.output = reinterpret_cast<float*>(workers.scratch(thread));
+    for (int left = std::exchange(strip.rows, 1); left > 0; --left) {
+      workers.isa.hyena(strip);
+      strip.projections += static_cast<size_t>(3) * strip.width;
+      ++strip.position;
     }
   });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <functional>
 #include <span>
 
@@ -23,6 +24,7 @@ class LogitRow {
   /// Nothing else means anything if it is not.
   bool finite() const { return finite_; }
   double log_probability(int32_t id) const { return double{logits_[id]} - top_ - log_total_; }
+  double greatest_probability() const { return std::exp(-log_total_); }
   double entropy() const { return entropy_; }
 
   std::span<const float> logits() const { return logits_; }
