@@ -21,6 +21,7 @@ struct Features {
   bool native_fp8 = true;  // the device's own unit, if it has one
   bool fft = true;
   bool fp8_pages = true;
+  bool drafts = true;
   /// Of the model's matrices. bf16 is checked in any case.
   std::vector<WeightFormat> formats = {WeightFormat::kFp8, WeightFormat::kMxfp8, WeightFormat::kNvfp4};
 };
