@@ -13,6 +13,7 @@ add_library(
   model/blueprint.cpp
   model/evo2_weights.cpp
   model/fused_weights.cpp
+  model/head_passes.cpp
   model/hopper_mode.cpp
   model/layer_formats.cpp
   model/layer_tap.cpp
@@ -33,6 +34,7 @@ add_library(
   scheduler/scheduler.cpp
   scheduler/sequence.cpp
   scheduler/sharing.cpp
+  scheduler/speculator.cpp
   state/backlog.cpp
   state/cache.cpp
   state/incoming_state.cpp

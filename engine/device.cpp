@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/errors.h"
+#include "engine/model/step.h"
 #include "kernels/check/check.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/host_limits.h"
@@ -56,10 +57,16 @@ std::optional<kernels::cuda::Gpu> choose_gpu(const EngineOptions& options) {
 
 }  // namespace
 
+/// Past these many, a step is bound by arithmetic, and drafts take more than they give.
+int DeviceChoice::checked_rows() const {
+  return draft_tokens == 0 ? 0 : std::min(max_batch * padded_window(draft_tokens + 1), gpu ? 512 : 128);
+}
+
 DeviceChoice choose_device(const EngineOptions& options) {
   check_range("--threads", options.threads, 0, 1024);
   check_range("--prefill-chunk", options.prefill_chunk, 1, 65536);
   check_range("--max-batch", options.max_batch, 1, 4096);
+  check_range("--draft-tokens", options.draft_tokens, 1, kernels::kWidestWindow - 1);
   DeviceChoice device{.isa = choose_isa(options.cpu_isa)};
   device.gpu = choose_gpu(options);
   device.threads = options.threads > 0 ? options.threads : kernels::cpu::available_cores();
@@ -71,6 +78,7 @@ DeviceChoice choose_device(const EngineOptions& options) {
   device.graphs = device.gpu && options.cuda_graphs;
   device.prefill_chunk = options.prefill_chunk.value_or(device.gpu ? 4096 : 512);
   device.max_batch = options.max_batch.value_or(device.gpu ? 128 : 32);
+  if (options.draft != "none" || options.make_drafter) device.draft_tokens = options.draft_tokens.value_or(7);
   return device;
 }
 
@@ -84,6 +92,7 @@ std::unique_ptr<kernels::Backend> make_backend(const DeviceChoice& device) {
 std::vector<kernels::check::Outcome> check_device(const DeviceChoice& device,
                                                   const kernels::check::Features& features) {
   DeviceChoice small = device;
+  small.draft_tokens = 0;
   small.max_batch = kernels::check::kMostSequences;
   small.prefill_chunk = kernels::check::kMostRows - small.max_batch;
   return kernels::check::run_checks(*make_backend(small), features);

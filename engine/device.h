@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -21,8 +22,11 @@ struct DeviceChoice {
   bool graphs = false;
   int prefill_chunk = 0;
   int max_batch = 0;
+  int draft_tokens = 0;  // 0 if nothing drafts
 
-  int max_rows() const { return prefill_chunk + max_batch; }
+  /// The most in a step that checks drafts.
+  int checked_rows() const;
+  int max_rows() const { return std::max(prefill_chunk + max_batch, checked_rows()); }
 };
 
 /// Logs what `auto` chose and why. Throws InputError for a bad option, and for a GPU that cannot be used.

@@ -79,8 +79,8 @@ void Engine::halt(JobId job) {
   loop_->post([job](Scheduler& scheduler) { scheduler.halt(job); });
 }
 
-void Engine::hand_over(JobId job, OnEvent on_event, std::string /*receivers_drafter*/) {
-  loop_->hand_over(job, std::move(on_event));
+void Engine::hand_over(JobId job, OnEvent on_event, std::string receivers_drafter) {
+  loop_->hand_over(job, std::move(on_event), std::move(receivers_drafter));
 }
 
 bool Engine::turn(std::chrono::steady_clock::time_point now) { return loop_->turn(now); }

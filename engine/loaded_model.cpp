@@ -44,14 +44,20 @@ void set_cache_size(LoadedModel& loaded, CacheSize size) {
   // Each sequence lists the pages that it shares. Past this many, attention dwarfs what a larger batch would save.
   constexpr int64_t kEnoughPages = 32768;
   const int64_t all = int64_t{size.pages} * loaded.limits.sequences;
-  loaded.limits.pages = loaded.info.step_pages = std::max(size.pages, static_cast<int>(std::min(all, kEnoughPages)));
+  loaded.info.step_pages = std::max(size.pages, static_cast<int>(std::min(all, kEnoughPages)));
+  // A draft may reach into one more page.
+  loaded.limits.pages = loaded.info.step_pages + (loaded.limits.checked_rows > 0 ? loaded.limits.sequences : 0);
   loaded.info.slots = size.slots;
 }
 
 /// One step of padding, in which the back end takes its working memory, and chooses and checks its products.
 void rehearse(const LoadedModel& loaded) {
   const Cache cache(*loaded.backend, loaded.layout, {1, 1});
-  Runner(*loaded.model, cache, loaded.limits, loaded.tokenizer->bases()).run_padding(loaded.limits.sequences);
+  const std::array<Token, 4>& bases = loaded.tokenizer->bases();
+  Runner(*loaded.model, cache, loaded.limits, bases, loaded.drafter->checking()).run_padding(loaded.limits.sequences);
+  if (Model* smaller = loaded.drafter->smaller_model()) {
+    Runner(*smaller, cache, limits_of_smaller_model(loaded.limits), bases).run_padding(loaded.limits.sequences);
+  }
 }
 
 LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options) {
@@ -62,17 +68,25 @@ LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options) {
   const Blueprint blueprint = blueprint_of(architecture);
   const PrecisionPlan plan = plan_precision(options, *checkpoint, loaded.backend->has_hopper_fp8());
   loaded.layout = state_layout(blueprint, device.precision, plan.fp8_kv);
-  loaded.limits = {device.max_batch, device.max_rows(), device.max_rows()};
-  const MemoryBudget budget(*checkpoint, options, device, plan, loaded.layout);
+  loaded.limits = {device.max_batch, device.max_rows(), device.max_rows(), 0, device.checked_rows()};
+  loaded.drafter =
+      std::make_unique<LoadedDrafter>(options, blueprint, *loaded.tokenizer, *loaded.backend, loaded.limits);
+  loaded.drafter->add_state_to(loaded.layout);
+  const MemoryBudget budget(*checkpoint, options, device, plan, loaded.layout, loaded.drafter->memory_bytes());
   set_cache_size(loaded, budget.foresee(loaded.backend->memory_bytes()));
   const bool by_fft = options.long_conv == LongConv::kFft;
-  if (device.gpu && options.check_kernels) require_passed(check_device(device, features_of(plan, by_fft)));
+  if (device.gpu && options.check_kernels) {
+    kernels::check::Features features = features_of(plan, by_fft);
+    loaded.drafter->add_to(features);
+    require_passed(check_device(device, features));
+  }
 
   const auto* evo2 = std::get_if<Evo2Config>(&architecture);
   if (evo2 != nullptr && plan.hopper == HopperFp8::kOff && needs_hopper_fp8(*evo2)) {
     spdlog::warn("--hopper-fp8 off: this model's results will be wrong unless its weights were re-tuned in bf16");
   }
   Weights weights = load_weights(*checkpoint, *loaded.backend, plan, device.threads);
+  loaded.drafter->load(*loaded.backend, weights, device.threads);
 
   ModelInfo& info = loaded.info;
   info.name = checkpoint->name();
@@ -96,7 +110,9 @@ LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options) {
   info.slot_bytes = loaded.layout.slot_bytes;
   info.page_bytes = loaded.layout.page_bytes;
   info.page_tokens = kernels::kPageTokens;
+  info.draft_tokens = device.draft_tokens;
   add_costs(info, architecture, blueprint, weights);
+  loaded.drafter->add_to(info);
   loaded.model = std::make_unique<Network>(*loaded.backend, blueprint, std::move(weights), loaded.limits, by_fft);
   if (device.gpu) {
     rehearse(loaded);

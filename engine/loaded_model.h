@@ -5,6 +5,7 @@
 #include "engine/model/model.h"
 #include "engine/model_info.h"
 #include "engine/options.h"
+#include "engine/speculation/loaded_drafter.h"
 #include "engine/text/tokenizer.h"
 
 namespace replisome::engine {
@@ -13,6 +14,7 @@ namespace replisome::engine {
 struct LoadedModel {
   std::unique_ptr<kernels::Backend> backend;
   std::unique_ptr<Model> model;
+  std::unique_ptr<LoadedDrafter> drafter;  // never null
   std::shared_ptr<const Tokenizer> tokenizer;
   ModelInfo info;
   StateLayout layout;

@@ -6,17 +6,34 @@
 #include <utility>
 
 namespace replisome::engine {
+namespace {
+
+std::unique_ptr<Speculator> make_speculator(const LoadedModel& loaded, const Cache& cache, PrefixCache& room,
+                                            bool fixed) {
+  std::unique_ptr<Drafter> drafter = loaded.drafter->make(cache, loaded.limits);
+  if (!drafter) return nullptr;
+  const Checking checking = loaded.drafter->checking();
+  const Speculator::Settings settings{{loaded.info.draft_tokens, loaded.limits.checked_rows, fixed},
+                                      checking.head != nullptr,
+                                      checking.relaxation.has_value()};
+  return std::make_unique<Speculator>(cache, room, std::move(drafter), settings);
+}
+
+}  // namespace
 
 Engine::Loop::Lane::Lane(Loop& loop, const EngineOptions& options)
     : cache(
           *loop.loaded_.backend, loop.loaded_.layout, loop.loaded_.cache_size, [&loop] { loop.wake(); },
           options.poison_freed_state),
-      runner(*loop.loaded_.model, cache, loop.loaded_.limits, loop.loaded_.tokenizer->bases()),
+      runner(*loop.loaded_.model, cache, loop.loaded_.limits, loop.loaded_.tokenizer->bases(),
+             loop.loaded_.drafter->checking()),
       sharing(cache, options.prefix_cache),
-      scheduler(cache, sharing, loop.backlog_, loop.loaded_.info, loop.outbox_) {}
+      speculator(make_speculator(loop.loaded_, cache, sharing.snapshots(), options.fixed_draft)),
+      scheduler(cache, sharing, loop.backlog_, loop.loaded_.info, loop.outbox_, speculator.get()) {}
 
 Engine::Loop::Loop(const EngineOptions& options)
     : loaded_(load_model(options)),
+      has_clock_(options.own_thread),
       // The CPU's pieces are the cache itself, which so bounds them.
       most_unsent_bytes_(loaded_.info.gpu.empty() ? SIZE_MAX : options.most_unsent_bytes),
       backlog_(most_unsent_bytes_, [this] { wake(); }) {
@@ -89,10 +106,10 @@ void Engine::Loop::post(std::function<void(Scheduler&)> command) {
   woken_.notify_one();
 }
 
-void Engine::Loop::hand_over(JobId job, OnEvent on_event) {
+void Engine::Loop::hand_over(JobId job, OnEvent on_event, std::string receivers_drafter) {
   const std::lock_guard lock(mutex_);
-  commands_.emplace_back([this, job, on_event = std::move(on_event)] {
-    lanes_.front().scheduler.hand_over(job, on_event, share_of_backlog());
+  commands_.emplace_back([this, job, on_event = std::move(on_event), drafter = std::move(receivers_drafter)] {
+    lanes_.front().scheduler.hand_over(job, on_event, share_of_backlog(), drafter);
   });
   woken_.notify_one();
 }
@@ -174,7 +191,8 @@ void Engine::Loop::step(Lane& lane, Scheduler::Clock::time_point now) {
     // A GPU keeps one step queued, which it runs while the tokens of the one before travel.
     const size_t kept = launches && loaded_.backend->asynchronous() ? 1 : 0;
     if (lane.runner.uncollected() <= kept) return;
-    lane.scheduler.commit(lane.runner.collect());
+    const StepResult result = lane.runner.collect();
+    lane.scheduler.commit(result, has_clock_ ? Scheduler::Clock::now() : now);
     ++rounds_;
   } catch (const std::exception& error) {
     planner_ = std::thread::id();

@@ -28,7 +28,7 @@ class Engine::Loop {
 
   JobId add(Task task, Job job, OnEvent on_event);
   JobId add(std::shared_ptr<Sequence> sequence);
-  void hand_over(JobId job, OnEvent on_event);
+  void hand_over(JobId job, OnEvent on_event, std::string receivers_drafter);
   bool turn(Scheduler::Clock::time_point now);
   /// Has it plan again.
   void wake();
@@ -43,6 +43,7 @@ class Engine::Loop {
     Cache cache;
     Runner runner;
     Sharing sharing;
+    std::unique_ptr<Speculator> speculator;
     Scheduler scheduler;
     bool stepping = false;  // its last plan found something to run
   };
@@ -56,6 +57,7 @@ class Engine::Loop {
   void deliver();
 
   LoadedModel loaded_;
+  bool has_clock_;
 
   // A returning lease calls wake(), so none may be dropped, and no pool asked, under this mutex.
   mutable std::mutex mutex_;

@@ -32,10 +32,10 @@ CacheSize MemoryBudget::foresee(size_t free_bytes) const {
 }
 
 size_t MemoryBudget::foresee_on_cpu(size_t free_bytes) const {
-  const size_t weights = weight_bytes_;
+  const size_t weights = weight_bytes_ + logit_bytes();
   if (weights > free_bytes) {
-    throw InputError(fmt::format("{} needs {:.1f} GiB of memory for its weights, and there is {:.1f} GiB",
-                                 checkpoint_.name(), gib(weights), gib(free_bytes)));
+    throw InputError(fmt::format("{} needs {:.1f} GiB of memory for its weights and logits, and there is {:.1f} GiB",
+                                 name(), gib(weights), gib(free_bytes)));
   }
   if (options_.cache_bytes > free_bytes - weights) {
     throw InputError(fmt::format("--cache-size is {:.1f} GiB, and the weights leave {:.1f} GiB of memory",
@@ -52,7 +52,7 @@ size_t MemoryBudget::foresee_on_gpu(size_t free_bytes) const {
     throw InputError(fmt::format(
         "{} needs {:.2f} GiB of GPU memory ({:.2f} for weights, {:.2f} to work in at this --prefill-chunk, {:.2f} for "
         "{}), and {} has {:.2f} GiB free of its {:.2f}",
-        checkpoint_.name(), gib(weights + working) + gib(cache), gib(weights), gib(working), gib(cache),
+        name(), gib(weights + working) + gib(cache), gib(weights), gib(working), gib(cache),
         options_.cache_bytes > 0 ? "--cache-size" : "the smallest cache", device_.gpu->name, gib(free_bytes),
         gib(device_.gpu->memory_bytes)));
   }
@@ -66,7 +66,7 @@ CacheSize MemoryBudget::settle(size_t free_bytes) const {
   const size_t cache = options_.cache_bytes > 0 ? options_.cache_bytes : std::max(left, least_cache_bytes());
   if (cache + kGpuReserveBytes / 4 > free_bytes) {
     throw InputError(fmt::format("the cache needs {:.2f} GiB of GPU memory, and with {} loaded {:.2f} GiB are free",
-                                 gib(cache + kGpuReserveBytes / 4), checkpoint_.name(), gib(free_bytes)));
+                                 gib(cache + kGpuReserveBytes / 4), name(), gib(free_bytes)));
   }
   return divide(cache);
 }

@@ -11,13 +11,14 @@ namespace replisome::engine {
 class MemoryBudget {
  public:
   MemoryBudget(const Checkpoint& checkpoint, const EngineOptions& options, const DeviceChoice& device,
-               const PrecisionPlan& plan, const StateLayout& layout)
+               const PrecisionPlan& plan, const StateLayout& layout, size_t drafter_bytes)
       : checkpoint_(checkpoint),
         options_(options),
         device_(device),
         layout_(layout),
         blueprint_(blueprint_of(checkpoint.architecture())),
-        weight_bytes_(model_bytes(checkpoint.architecture(), plan)) {}
+        weight_bytes_(model_bytes(checkpoint.architecture(), plan) + drafter_bytes),
+        drafts_(drafter_bytes > 0) {}
 
   /// Before the weights are read. On a GPU it is an upper bound.
   CacheSize foresee(size_t free_bytes) const;
@@ -27,6 +28,7 @@ class MemoryBudget {
  private:
   size_t caches() const { return options_.hands_off_to_itself ? 2 : 1; }
   size_t least_cache_bytes() const { return caches() * (layout_.slot_bytes + 2 * layout_.page_bytes); }
+  std::string name() const { return checkpoint_.name() + (drafts_ ? " with its drafter" : ""); }
   size_t logit_bytes() const;
   size_t gpu_working_bytes() const;
   size_t foresee_on_cpu(size_t free_bytes) const;
@@ -39,6 +41,7 @@ class MemoryBudget {
   const StateLayout& layout_;
   Blueprint blueprint_;
   size_t weight_bytes_;
+  bool drafts_;
 };
 
 }  // namespace replisome::engine

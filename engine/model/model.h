@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/model/draft_head.h"
 #include "engine/model/layer_tap.h"
 #include "engine/state/cache.h"
 #include "kernels/batch.h"
@@ -13,8 +14,10 @@ struct ForwardPass {
   int blocks = 0;                       // if fewer than the model has, the pass ends after them
   const int32_t* logit_rows = nullptr;  // [logit_count]. Past the last mixer only these rows are computed
   int logit_count = 0;
-  float* logits = nullptr;  // [logit_count][vocabulary() + logit_padding()]
+  bool logit_rows_in_order = false;  // they are known to be all the rows, from the first
+  float* logits = nullptr;           // [logit_count][vocabulary() + logit_padding()]
   LayerTaps* taps = nullptr;
+  DraftHead* head = nullptr;  // is shown the residual stream
 };
 
 /// The most that one step may hold.
@@ -23,6 +26,7 @@ struct StepLimits {
   int rows = 0;
   int logit_rows = 0;
   int pages = 0;
+  int checked_rows = 0;  // of a step that checks drafts
 };
 
 class Model {
@@ -32,8 +36,11 @@ class Model {
   virtual int vocabulary() const = 0;
   /// Values that follow each row of logits, and mean nothing.
   virtual int logit_padding() const { return 0; }
-  /// Issues the step's operations, which advance the sequences' state in `cache`.
+  /// Issues the step's operations, which advance the sequences' state in `cache`; but the Hyena state of a checking
+  /// batch waits for commit().
   virtual void forward(const ForwardPass& pass, const Cache& cache) = 0;
+  /// Advances that state over the rows of the last pass that were `kept`.
+  virtual void commit(const kernels::Batch& kept, const Cache& cache) = 0;
 };
 
 }  // namespace replisome::engine

@@ -2,21 +2,36 @@
 
 #include <array>
 #include <deque>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/model/head_passes.h"
 #include "engine/model/model.h"
 #include "engine/model/step.h"
 #include "kernels/device_array.h"
 
 namespace replisome::engine {
 
+/// See kernels::RelaxOp.
+struct Relaxation {
+  int top_k = 0;
+  float delta = 0;
+};
+
+/// What a target's steps do for speculation, beyond accepting the drafts that equal their samples.
+struct Checking {
+  DraftHead* head = nullptr;
+  std::optional<Relaxation> relaxation;
+};
+
 /// Takes steps to the device, through the model and the sampler, and brings their results back.
 class Runner {
  public:
   /// `bases` are the ids of A, C, G and T: what a restricted row may sample, and what a score gives probabilities of.
   /// Where one is -1, those results mean nothing.
-  Runner(Model& model, const Cache& cache, const StepLimits& limits, std::span<const Token, 4> bases);
+  Runner(Model& model, const Cache& cache, const StepLimits& limits, std::span<const Token, 4> bases,
+         const Checking& checking = {});
   ~Runner();
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
@@ -46,6 +61,8 @@ class Runner {
     Awaited<float> logits;
     Awaited<kernels::Score> scores;
     std::map<std::string, LayerOutput> layers;
+    Awaited<kernels::Sample> drafted;  // [pass][sequence]
+    int head_passes = 0;
   };
 
   size_t logit_stride() const;
@@ -53,6 +70,7 @@ class Runner {
   const Step& padded(const Step& step);
   void upload(const Step& step);
   void issue(const Step& step, LayerTaps* taps);
+  void accept(kernels::Batch batch);
 
   kernels::Backend& backend_;
   Model& model_;
@@ -68,6 +86,10 @@ class Runner {
   kernels::DeviceArray<float> logits_;
   kernels::DeviceArray<kernels::Sample> samples_;
   kernels::DeviceArray<kernels::Score> scores_;
+  kernels::DeviceArray<Token> drafts_;
+  kernels::DeviceArray<kernels::Span> kept_;
+  std::optional<Relaxation> relaxation_;
+  std::optional<HeadPasses> head_passes_;
   kernels::Memory tap_room_;
   size_t tap_room_bytes_ = 0;
   Step padded_;

@@ -13,8 +13,14 @@
 namespace replisome::engine {
 
 Scheduler::Scheduler(Cache& cache, Sharing& sharing, Backlog& backlog, const ModelInfo& model,
-                     std::vector<Delivery>& outbox)
-    : cache_(cache), sharing_(sharing), backlog_(backlog), model_(model), outbox_(outbox), holdings_(cache) {}
+                     std::vector<Delivery>& outbox, Speculator* speculator)
+    : cache_(cache),
+      sharing_(sharing),
+      backlog_(backlog),
+      model_(model),
+      outbox_(outbox),
+      speculator_(speculator),
+      holdings_(cache) {}
 
 void Scheduler::add(const SequencePtr& sequence) {
   if (sequence->task == Task::kPrefill) emit(*sequence, manifest_of(*sequence));
@@ -60,6 +66,7 @@ void Scheduler::resume(JobId job, SampledToken first) {
   if (static_cast<int>(first.logits.size()) != (sequence->request.return_logits ? model_.vocabulary : 0)) {
     return finish(sequence, Failure{fmt::format("the transferred first token has {} logits", first.logits.size())});
   }
+  sequence->drafting.position = sequence->incoming->brought_drafter() ? sequence->length() : 0;
   sequence->state = std::exchange(sequence->incoming, nullptr)->close();
   sequence->consumed = sequence->committed = sequence->length();
   sequence->task = Task::kGenerate;
@@ -89,7 +96,7 @@ void Scheduler::answer_halt(Sequence& sequence) {
 }
 
 /// A decoding job's state lacks only its last token, so one row completes it and draws `first`.
-void Scheduler::hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> unsent) {
+void Scheduler::hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> unsent, std::string receivers_drafter) {
   auto receiver = std::make_shared<const OnEvent>(std::move(on_event));
   const SequencePtr sequence = find(job);
   if (!sequence || sequence->task != Task::kGenerate || sequence->halt != Halt::kAnswered) {
@@ -99,6 +106,7 @@ void Scheduler::hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> 
   sequence->task = Task::kPrefill;
   sequence->on_event = std::move(receiver);
   sequence->unsent = std::move(unsent);
+  sequence->receivers_drafter = std::move(receivers_drafter);
   unpark(parked_, job);
   emit(*sequence, manifest_of(*sequence));
 }
@@ -117,6 +125,7 @@ void Scheduler::fail_all(const std::string& message) {
   for (const std::vector<Part>& parts : std::exchange(uncommitted_, {})) {
     for (const Part& part : parts) part.sequence->drop_state();
   }
+  if (speculator_ != nullptr) speculator_->forget_launched();
   while (!jobs_.empty()) finish(find(jobs_.begin()->first), Failure{message});
 }
 
@@ -133,9 +142,11 @@ void Scheduler::add_to(EngineLoad& load) const {
   load.generated_tokens += generated_tokens_;
   load.prefix_queries += sharing_.queried_tokens();
   load.prefix_hits += sharing_.found_tokens();
+  if (speculator_ != nullptr) speculator_->add_to(load);
 }
 
-void Scheduler::commit(const StepResult& result) {
+void Scheduler::commit(const StepResult& result, Clock::time_point now) {
+  if (speculator_ != nullptr) speculator_->note_end(now);
   for (const Part& part : uncommitted_.front()) {
     --part.sequence->steps;
     computed_prompt_tokens_ += std::clamp(part.sequence->starting_length - part.rows.position, 0, part.rows.count);
@@ -158,21 +169,51 @@ void Scheduler::take(const Part& part, const StepResult& result) {
   if (part.snapshot && !failed) sharing_.publish(*sequence, sequence->committed, *part.snapshot);
   if (sequence->reader) return take_reading(sequence, std::move(events));
 
+  if (sequence->task == Task::kGenerate) {
+    if (part.sample) take_tokens(part, *part.sample, result);
+    return;
+  }
   if (part.sample) {
     --sequence->drawing;
-    SampledToken token{result.samples[*part.sample].token, result.samples[*part.sample].logprob};
-    if (token.id == kernels::kNoToken) {
-      return finish(sequence,
-                    Failure{fmt::format("the model's logits are not finite at position {}", sequence->length())});
-    }
-    if (sequence->request.return_logits) {
-      const auto logits = result.logits.begin() + ptrdiff_t{*part.sample} * model_.vocabulary;
-      token.logits.assign(logits, logits + model_.vocabulary);
-    }
-    if (sequence->task == Task::kGenerate) return deliver_token(sequence, std::move(token));
-    sequence->first = std::move(token);
+    sequence->first = take_sample(sequence, result, *part.sample);
+    if (!sequence->first) return;
   }
-  if (sequence->task == Task::kPrefill) send_state(sequence);
+  sequence->may_send = true;
+  send_state(sequence);
+}
+
+/// Fails the job if there is no token.
+std::optional<SampledToken> Scheduler::take_sample(const SequencePtr& sequence, const StepResult& result, int sample) {
+  SampledToken token{result.samples[sample].token, result.samples[sample].logprob};
+  if (token.id == kernels::kNoToken) {
+    finish(sequence, Failure{fmt::format("the model's logits are not finite at position {}", sequence->length())});
+    return {};
+  }
+  if (sequence->request.return_logits) {
+    const auto logits = result.logits.begin() + ptrdiff_t{sample} * model_.vocabulary;
+    token.logits.assign(logits, logits + model_.vocabulary);
+  }
+  return token;
+}
+
+/// The part of its draft that the device has accepted, and the token after that. Only the last can end the job.
+void Scheduler::take_tokens(const Part& part, int first_sample, const StepResult& result) {
+  const SequencePtr& sequence = part.sequence;
+  const int drafted = part.draft.size();
+  const int accepted =
+      kernels::kept_of({.rows = drafted + 1}, part.draft.tokens.data(), &result.samples[first_sample]).rows - 1;
+  if (drafted > 0) speculator_->note_outcome(*sequence, part.draft, accepted);
+  sequence->consumed += accepted;
+  sequence->committed += accepted;
+  const auto made = std::span(result.drafted).subspan(part.entry * part.head_passes, part.head_passes);
+  sequence->drafting.made.assign(made.begin(), made.end());
+
+  for (int row = 0; row <= accepted; ++row) {
+    if (row == accepted) --sequence->drawing;
+    std::optional<SampledToken> token = take_sample(sequence, result, first_sample + row);
+    if (!token) return;
+    deliver_token(sequence, std::move(*token), row < accepted ? Speculation{1, 1} : Speculation{drafted - accepted, 0});
+  }
 }
 
 void Scheduler::take_reading(const SequencePtr& sequence, std::vector<Event> events) {
@@ -185,12 +226,19 @@ void Scheduler::take_reading(const SequencePtr& sequence, std::vector<Event> eve
   }
 }
 
+bool Scheduler::moves_with_drafter(const Sequence& sequence) const {
+  const std::string& own = model_.drafter_fingerprint;
+  return !own.empty() && (sequence.task == Task::kReserve || sequence.receivers_drafter == own);
+}
+
 StateManifest Scheduler::manifest_of(const Sequence& sequence) const {
+  const bool with_drafter = moves_with_drafter(sequence);
   return {.fingerprint = model_.fingerprint,
           .precision = model_.precision,
           .tokens = static_cast<uint32_t>(sequence.length()),
           .prompt_hash = hash_of<Token>(sequence.tokens),
-          .layers = layer_states(cache_.layout())};
+          .layers = layer_states(cache_.layout(), with_drafter),
+          .drafter = with_drafter ? model_.drafter_fingerprint : ""};
 }
 
 /// The pages that are full, which no launched step writes, and after the last chunk all the rest.
@@ -203,18 +251,24 @@ void Scheduler::send_state(const SequencePtr& sequence) {
       emit(*sequence, std::move(piece));
     }
   };
+  const bool with_drafter = moves_with_drafter(*sequence);
+  if (with_drafter && !sequence->may_send) return;
   const int ready = sequence->first ? pages_for(sequence->committed) : sequence->committed / kernels::kPageTokens;
   for (; sequence->pages_sent < ready; ++sequence->pages_sent) {
     if (backlog_.full() || sequence->unsent->full()) return;
-    send(page_pieces(cache_.layout(), sequence->pages_sent, sequence->length()));
+    send(page_pieces(cache_.layout(), sequence->pages_sent, sequence->length(), with_drafter));
   }
   if (!sequence->first) return;
-  send(slot_pieces(cache_.layout(), sequence->length()));
+  send(slot_pieces(cache_.layout(), sequence->length(), with_drafter));
   finish(sequence, Prefilled{std::move(*sequence->first), sequence->cached_prompt_tokens()});
 }
 
-void Scheduler::deliver_token(const SequencePtr& sequence, SampledToken token) {
+void Scheduler::deliver_token(const SequencePtr& sequence, SampledToken token, Speculation speculation) {
   TokenEvent event = sequence->append(std::move(token));
+  if (speculator_ != nullptr) {
+    speculation.relaxed = speculator_->settings().relaxed;
+    event.speculation = speculation;
+  }
   sequence->ran_its_course = event.finish.has_value();
   ++generated_tokens_;
   if (event.finish) return finish(sequence, std::move(event));

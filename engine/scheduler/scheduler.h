@@ -14,6 +14,7 @@
 #include "engine/scheduler/queue.h"
 #include "engine/scheduler/sequence.h"
 #include "engine/scheduler/sharing.h"
+#include "engine/scheduler/speculator.h"
 #include "engine/state/backlog.h"
 
 namespace replisome::engine {
@@ -32,21 +33,22 @@ class Scheduler {
   static constexpr std::chrono::seconds kStalledAfter{2};
 
   /// Events are appended to `outbox`, after the room of a job that they end is free, unless a later step still has it.
-  Scheduler(Cache& cache, Sharing& sharing, Backlog& backlog, const ModelInfo& model, std::vector<Delivery>& outbox);
+  Scheduler(Cache& cache, Sharing& sharing, Backlog& backlog, const ModelInfo& model, std::vector<Delivery>& outbox,
+            Speculator* speculator = nullptr);
 
   void add(const SequencePtr& sequence);
   void resume(JobId job, SampledToken first);
   void allow(JobId job, int64_t new_tokens);
   void halt(JobId job);
-  void hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> unsent);
+  void hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> unsent, std::string receivers_drafter);
   void cancel(JobId job);
   void fail_all(const std::string& message);
 
   /// Empty if nothing can run. One earlier step may be uncommitted; the new one then assumes that its samples end no
   /// job, and takes them on the device.
   const Step& plan(Clock::time_point now);
-  /// Of the oldest uncommitted step.
-  void commit(const StepResult& result);
+  /// Of the oldest uncommitted step, which ended at about this time.
+  void commit(const StepResult& result, Clock::time_point now = {});
 
   /// False if every job waits for something outside the engine.
   bool has_work() const;
@@ -58,8 +60,11 @@ class Scheduler {
   struct Part {
     SequencePtr sequence;
     RowsInStep rows;
-    std::optional<int> sample;  // its place among the step's
-    SequenceState origin;       // that the step copies from
+    std::optional<int> sample;  // its place among the step's; the first, if it has a draft
+    Draft draft;                // whose rows follow `rows`
+    int head_passes = 0;
+    size_t entry = 0;      // its place among the step's spans
+    SequenceState origin;  // that the step copies from
     std::optional<SequenceState> snapshot;
   };
 
@@ -91,7 +96,9 @@ class Scheduler {
 
   // What a step holds, in planning.cpp.
   void review_pauses();
-  Part add_to_step(const SequencePtr& sequence, int count);
+  void drop_what_cannot_be_listed();
+  void add_to_step(Part& part, int count, bool checks);
+  void let_head_follow(std::span<const Part> parts);
 
   // Who gets room, in admission.cpp.
   bool admit();
@@ -119,10 +126,13 @@ class Scheduler {
   bool dequeue(const Sequence& sequence);
   void answer_halt(Sequence& sequence);
   void take(const Part& part, const StepResult& result);
+  std::optional<SampledToken> take_sample(const SequencePtr& sequence, const StepResult& result, int sample);
+  void take_tokens(const Part& part, int first_sample, const StepResult& result);
   void take_reading(const SequencePtr& sequence, std::vector<Event> events);
+  bool moves_with_drafter(const Sequence& sequence) const;
   StateManifest manifest_of(const Sequence& sequence) const;
   void send_state(const SequencePtr& sequence);
-  void deliver_token(const SequencePtr& sequence, SampledToken token);
+  void deliver_token(const SequencePtr& sequence, SampledToken token, Speculation speculation = {});
   void emit(const Sequence& sequence, Event event);
   void finish(const SequencePtr& sequence, Event last);
   void release(Sequence& sequence);
@@ -132,6 +142,7 @@ class Scheduler {
   Backlog& backlog_;
   const ModelInfo& model_;
   std::vector<Delivery>& outbox_;
+  Speculator* speculator_;  // null if nothing drafts
 
   Jobs jobs_;  // each is also in one of the next five
   Queue waiting_;

@@ -22,7 +22,8 @@ Sequence::Sequence(Task task, Job job, const Tokenizer& tokenizer, OnEvent on_ev
       prompt_length(length()),
       on_event(std::make_shared<const OnEvent>(std::move(on_event))),
       text(tokenizer, request),
-      allowed(job.allowed) {
+      allowed(job.allowed),
+      receivers_drafter(std::move(job.receivers_drafter)) {
   for (const Token id : job.generated) append({id});  // for the text that is held back
 }
 
@@ -37,6 +38,9 @@ void Sequence::drop_state() {
   consumed = committed = 0;
   forks.clear();
   first.reset();
+  drafting.position = 0;
+  drafting.made.clear();
+  may_send = false;
 }
 
 bool Sequence::fully_planned() const {

@@ -10,6 +10,7 @@
 
 #include "engine/events.h"
 #include "engine/scheduler/reader.h"
+#include "engine/speculation/drafter.h"
 #include "engine/state/incoming_state.h"
 #include "engine/text/text_stream.h"
 #include "kernels/batch.h"
@@ -74,12 +75,16 @@ struct Sequence {
   bool ran_its_course = false;
   int starting_length = 0;  // when it last got room: rows before this are of a prompt or a replay
 
+  DraftState drafting;
+
   // Tickets, which put in order when it last got room, a place in a step, and its flow's turn at the chunk.
   uint64_t started = 0;
   uint64_t placed = 0;
   uint64_t had_turn = 0;
 
   // Of a handoff.
+  std::string receivers_drafter;
+  bool may_send = false;  // a step has run since it got its room or became a prefill, so a drafter's state is level
   int pages_sent = 0;
   std::unique_ptr<Backlog> unsent;    // its own share, so that a slow receiver holds up no other
   std::optional<SampledToken> first;  // which follows the state

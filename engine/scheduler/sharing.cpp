@@ -59,6 +59,7 @@ bool Sharing::start(Sequence& sequence, bool alone, std::vector<Event>& events) 
       sequence.state = std::move(state);
       sequence.origin = std::move(origin);
       sequence.consumed = sequence.committed = snapshot->position;
+      sequence.drafting.position = snapshot->drafter_position;
       if (sequence.reader) sequence.reader->take_known(snapshot->logprobs, events);
     } else if (!alone) {
       return false;
@@ -107,7 +108,11 @@ std::optional<SequenceState> Sharing::capture_after(Step& step, const Sequence& 
 void Sharing::publish(const Sequence& sequence, int position, SequenceState state) {
   const auto tokens = std::span(sequence.tokens).first(std::min(position + 1, sequence.length()));
   const auto logprobs = sequence.reader ? sequence.reader->logprobs().first(position) : std::span<const float>();
-  snapshots_.insert({{tokens.begin(), tokens.end()}, position, {logprobs.begin(), logprobs.end()}, std::move(state)});
+  snapshots_.insert({{tokens.begin(), tokens.end()},
+                     position,
+                     {logprobs.begin(), logprobs.end()},
+                     std::move(state),
+                     std::min(sequence.drafting.position, position)});
 }
 
 void Sharing::inherit(Sequence& sequence) {

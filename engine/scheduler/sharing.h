@@ -22,6 +22,8 @@ class Sharing {
   uint64_t queried_tokens() const { return queried_tokens_; }
   uint64_t found_tokens() const { return found_tokens_; }
 
+  /// Whether it leaves snapshots.
+  bool gives(const Sequence& sequence) const;
   /// Where a waiting sequence would start now.
   int cached_tokens(const Sequence& sequence) const;
   /// Whether one of `running` is about to compute much more of its prefix; that one then leaves a snapshot there.
@@ -40,7 +42,6 @@ class Sharing {
   void inherit(Sequence& sequence);
 
  private:
-  bool gives(const Sequence& sequence) const;
   bool takes(const Sequence& sequence) const;
   void choose_forks(Sequence& sequence) const;
 

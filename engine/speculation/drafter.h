@@ -22,8 +22,9 @@ struct DraftState {
 struct DraftRequest {
   std::span<const Token> tokens;  // all that are known
   int prompt_length = 0;
-  int rows_end = 0;     // the position after its rows in this step, without any draft
-  bool urgent = false;  // its state may be copied after this step, so a drafter's should reach `rows_end`
+  int rows_end = 0;           // the position after its rows in this step, without any draft
+  bool decodes_here = false;  // else it is prefilled for another worker
+  bool urgent = false;        // its state may be copied after this step, so a drafter's should reach `rows_end`
   const SequenceState* room = nullptr;
   DraftState* state = nullptr;
 

@@ -51,6 +51,11 @@ SequenceState Cache::share(const SequenceState& state, int tokens, Hold hold) {
   return shared;
 }
 
+std::span<std::byte> Cache::drafters_part(const Lease& slot) const {
+  const kernels::StateView slots{slot_memory_.get(), layout_.slot_bytes};
+  return std::span(slots[*slot], layout_.slot_bytes).last(layout_.drafter->slot_bytes);
+}
+
 StateCopy Cache::slot_copy(const Lease& to, const Lease& from) const {
   const kernels::StateView slots{slot_memory_.get(), layout_.slot_bytes};
   return {slots[*to], slots[*from], layout_.slot_bytes};

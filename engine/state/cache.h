@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "engine/state/layout.h"
@@ -52,6 +53,8 @@ class Cache {
   /// Further holds on the slot, and on the pages of the first `tokens`.
   SequenceState share(const SequenceState& state, int tokens, Hold hold);
 
+  /// The end of a slot that is StateLayout::drafter's.
+  std::span<std::byte> drafters_part(const Lease& slot) const;
   StateCopy slot_copy(const Lease& to, const Lease& from) const;
   StateCopy page_copy(const Lease& to, const Lease& from) const;
 

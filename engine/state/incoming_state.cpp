@@ -32,6 +32,10 @@ void check_manifest(const StateManifest& theirs, const StateManifest& ours) {
     throw StateError(
         fmt::format("the state is from a different prompt, of {} tokens; this one has {}", theirs.tokens, ours.tokens));
   }
+  if (theirs.drafter != ours.drafter) {
+    throw StateError(fmt::format(
+        "the state has that of a drafter with the fingerprint {}, which this worker does not run", theirs.drafter));
+  }
   for (const LayerState& state : theirs.layers) {
     if (!lists(ours, state)) throw StateError(fmt::format("the state has {}, which this model lacks", describe(state)));
   }
@@ -45,10 +49,12 @@ void check_manifest(const StateManifest& theirs, const StateManifest& ours) {
 IncomingState::IncomingState(const Cache& cache, SequenceState state, StateManifest expected)
     : cache_(cache), expected_(std::move(expected)), state_(std::move(state)) {
   const int tokens = static_cast<int>(expected_.tokens);
+  const bool drafts = !expected_.drafter.empty();
+  cleared_pages_.resize(drafts ? pages_for(tokens) : 0);
   for (int page = 0; page < pages_for(tokens); ++page) {
-    for (const PieceHeader& piece : page_pieces(cache.layout(), page, tokens)) arrived_[key_of(piece)] = false;
+    for (const PieceHeader& piece : page_pieces(cache.layout(), page, tokens, drafts)) arrived_[key_of(piece)] = false;
   }
-  for (const PieceHeader& piece : slot_pieces(cache.layout(), tokens)) arrived_[key_of(piece)] = false;
+  for (const PieceHeader& piece : slot_pieces(cache.layout(), tokens, drafts)) arrived_[key_of(piece)] = false;
 }
 
 IncomingState::Key IncomingState::key_of(const PieceHeader& header) {
@@ -56,9 +62,31 @@ IncomingState::Key IncomingState::key_of(const PieceHeader& header) {
 }
 
 void IncomingState::open(const StateManifest& manifest) {
-  check_manifest(manifest, expected_);
+  StateManifest ours = expected_;
+  if (manifest.drafter.empty()) {
+    ours.drafter.clear();
+    ours.layers = layer_states(cache_.layout());
+  }
+  check_manifest(manifest, ours);
   const std::lock_guard lock(mutex_);
   opened_ = true;
+  with_drafter_ = !manifest.drafter.empty();
+}
+
+bool IncomingState::brought_drafter() const {
+  const std::lock_guard lock(mutex_);
+  return with_drafter_;
+}
+
+/// A head cannot compute its keys and values for a prompt again. With zeros it drafts less well, and it never reads
+/// what another request left there.
+void IncomingState::clear_drafters_page(int page) {
+  if (with_drafter_ || cleared_pages_.empty() || cleared_pages_[page]) return;
+  cleared_pages_[page] = true;
+  for (const PieceHeader& piece : page_pieces(cache_.layout(), page, static_cast<int>(expected_.tokens), true)) {
+    if (awaits(piece.state.layer)) continue;
+    write_piece(cache_, state_, piece, std::vector<std::byte>(piece_bytes(cache_.layout(), piece)));
+  }
 }
 
 void IncomingState::write(const PieceHeader& header, std::span<const std::byte> bytes) {
@@ -66,7 +94,7 @@ void IncomingState::write(const PieceHeader& header, std::span<const std::byte> 
   if (!state_.slot) return;
   if (!opened_) throw StateError(fmt::format("{} came before the manifest", describe(header.state)));
   const auto piece = arrived_.find(key_of(header));
-  if (piece == arrived_.end()) {
+  if (piece == arrived_.end() || !awaits(header.state.layer)) {
     throw StateError(fmt::format("this prompt's state has no place for {} ({} tokens from position {})",
                                  describe(header.state), header.tokens, header.first_token));
   }
@@ -80,12 +108,14 @@ void IncomingState::write(const PieceHeader& header, std::span<const std::byte> 
   if (piece->second) return;
   write_piece(cache_, state_, header, bytes);
   piece->second = true;
+  if (is_paged(header.state.kind)) clear_drafters_page(static_cast<int>(header.first_token / kernels::kPageTokens));
 }
 
 std::string IncomingState::missing() const {
   const std::lock_guard lock(mutex_);
   if (!opened_) return "the manifest";
-  const auto piece = std::find_if(arrived_.begin(), arrived_.end(), [](const auto& entry) { return !entry.second; });
+  const auto piece = std::find_if(arrived_.begin(), arrived_.end(),
+                                  [&](const auto& entry) { return !entry.second && awaits(std::get<0>(entry.first)); });
   if (piece == arrived_.end()) return {};
   const auto& [layer, kind, first_token, tokens] = piece->first;
   const std::string name = describe({layer, kind});

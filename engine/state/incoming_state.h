@@ -12,6 +12,7 @@ namespace replisome::engine {
 /// A reservation's room, and the list of the pieces that it awaits.
 class IncomingState final : public Reservation {
  public:
+  /// If `expected` names a drafter, the state may still come without that one's layers.
   IncomingState(const Cache& cache, SequenceState state, StateManifest expected);
 
   void open(const StateManifest& manifest) override;
@@ -20,16 +21,21 @@ class IncomingState final : public Reservation {
 
   /// Hands the room over, complete or not. Later writes do nothing.
   SequenceState close();
+  bool brought_drafter() const;
 
  private:
   using Key = std::tuple<uint32_t, StateKind, uint32_t, uint32_t>;  // layer, kind, first token, tokens
   static Key key_of(const PieceHeader& header);
+  bool awaits(uint32_t layer) const { return with_drafter_ || layer < cache_.layout().layers.size(); }
+  void clear_drafters_page(int page);
 
   const Cache& cache_;
   const StateManifest expected_;
   mutable std::mutex mutex_;
   SequenceState state_;
   bool opened_ = false;
+  bool with_drafter_ = false;
+  std::vector<bool> cleared_pages_;
   std::map<Key, bool> arrived_;
 };
 

@@ -26,13 +26,23 @@ struct PieceShape {
   size_t block_bytes() const { return rows * parts * run_bytes; }
 };
 
-PieceShape shape_of(const StateLayout& layout, const PieceHeader& piece) {
+/// The model's own, or its drafter's.
+const StateLayout& owner_of(const StateLayout& layout, uint32_t layer) {
+  return layer < layout.layers.size() ? layout : *layout.drafter;
+}
+
+const StateLayout::Layer& layer_of(const StateLayout& layout, uint32_t layer) {
+  return layer < layout.layers.size() ? layout.layers[layer] : layout.drafter->layers[layer - layout.layers.size()];
+}
+
+PieceShape shape_of(const StateLayout& whole, const PieceHeader& piece) {
+  const StateLayout& layout = owner_of(whole, piece.state.layer);
   const size_t element = size_of(layout.type);
   if (is_paged(piece.state.kind)) {
     const size_t block = kernels::kv_block_bytes(layout.type, layout.fp8_pages, layout.head_size);
     return {0, block, size_t{2} * layout.kv_heads, kPageTokens, 1, block / kPageTokens, 0, piece.tokens};
   }
-  const kernels::StripLayout& strip = layout.layers[piece.state.layer].strip;
+  const kernels::StripLayout& strip = layer_of(whole, piece.state.layer).strip;
   PieceShape shape{strip.inner_offset(),
                    strip.bytes(),
                    static_cast<size_t>(layout.strips()),
@@ -79,12 +89,14 @@ bool is_full_page(const PieceHeader& piece) { return is_paged(piece.state.kind) 
 
 }  // namespace
 
-std::vector<LayerState> layer_states(const StateLayout& layout) {
+std::vector<LayerState> layer_states(const StateLayout& layout, bool with_drafter) {
   std::vector<LayerState> states;
-  for (uint32_t index = 0; index < layout.layers.size(); ++index) {
-    const StateLayout::Layer& layer = layout.layers[index];
+  const size_t layers = layout.layers.size() + (with_drafter ? layout.drafter->layers.size() : 0);
+  for (uint32_t index = 0; index < layers; ++index) {
+    const StateLayout::Layer& layer = layer_of(layout, index);
     if (layer.paged) {
-      states.push_back({index, layout.fp8_pages ? StateKind::kFp8KeysAndValues : StateKind::kKeysAndValues});
+      states.push_back(
+          {index, owner_of(layout, index).fp8_pages ? StateKind::kFp8KeysAndValues : StateKind::kKeysAndValues});
     } else {
       states.push_back({index, StateKind::kProjections});
       states.push_back({index, layer.taps > 0 ? StateKind::kFilterInputs : StateKind::kModes});
@@ -93,10 +105,10 @@ std::vector<LayerState> layer_states(const StateLayout& layout) {
   return states;
 }
 
-std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens) {
+std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens, bool with_drafter) {
   std::vector<PieceHeader> pieces;
   const int first = page * kPageTokens;
-  for (const LayerState& state : layer_states(layout)) {
+  for (const LayerState& state : layer_states(layout, with_drafter)) {
     if (!is_paged(state.kind)) continue;
     pieces.push_back(
         {state, static_cast<uint32_t>(first), static_cast<uint32_t>(std::min(kPageTokens, tokens - first))});
@@ -104,13 +116,13 @@ std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int to
   return pieces;
 }
 
-std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens) {
+std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens, bool with_drafter) {
   std::vector<PieceHeader> pieces;
-  for (const LayerState& state : layer_states(layout)) {
+  for (const LayerState& state : layer_states(layout, with_drafter)) {
     if (is_paged(state.kind)) continue;
     int covered = tokens;
     if (state.kind == StateKind::kProjections) covered = std::min(tokens, kernels::kInputTaps - 1);
-    if (state.kind == StateKind::kFilterInputs) covered = std::min(tokens, layout.layers[state.layer].taps - 1);
+    if (state.kind == StateKind::kFilterInputs) covered = std::min(tokens, layer_of(layout, state.layer).taps - 1);
     pieces.push_back({state, static_cast<uint32_t>(tokens - covered), static_cast<uint32_t>(covered)});
   }
   return pieces;
@@ -151,7 +163,8 @@ std::string describe(const LayerState& state) {
 StatePiece read_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece) {
   const PieceShape shape = shape_of(cache.layout(), piece);
   const Lease& lease = lease_of(state, piece);
-  const auto view = cache.backend().host_view(cache.view(piece.state.layer)[*lease], shape.blocks * shape.block_stride);
+  const auto view = cache.backend().host_view(cache.view(layer_of(cache.layout(), piece.state.layer))[*lease],
+                                              shape.blocks * shape.block_stride);
   const size_t size = piece_bytes(cache.layout(), piece);
   if (is_full_page(piece)) {
     return {
@@ -171,7 +184,8 @@ StatePiece read_piece(const Cache& cache, const SequenceState& state, const Piec
 void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
                  std::span<const std::byte> bytes) {
   const PieceShape shape = shape_of(cache.layout(), piece);
-  std::byte* const first = cache.view(piece.state.layer)[*lease_of(state, piece)] + shape.offset;
+  std::byte* const first =
+      cache.view(layer_of(cache.layout(), piece.state.layer))[*lease_of(state, piece)] + shape.offset;
   if (is_full_page(piece)) return cache.backend().upload(first, bytes);
   const kernels::Blocks blocks{shape.blocks, shape.block_stride};
   if (piece.state.kind == StateKind::kKeysAndValues) return cache.backend().upload(first, bytes, blocks);

@@ -14,12 +14,12 @@ constexpr bool is_paged(StateKind kind) {
   return kind == StateKind::kKeysAndValues || kind == StateKind::kFp8KeysAndValues;
 }
 
-/// Every part of a model's state, in layer order.
-std::vector<LayerState> layer_states(const StateLayout& layout);
+/// Every part of a model's state, in layer order. A drafter's layers are numbered on from the model's.
+std::vector<LayerState> layer_states(const StateLayout& layout, bool with_drafter = false);
 
 /// The pieces of one page of a prompt of `tokens`, and those of its slot.
-std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens);
-std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens);
+std::vector<PieceHeader> page_pieces(const StateLayout& layout, int page, int tokens, bool with_drafter = false);
+std::vector<PieceHeader> slot_pieces(const StateLayout& layout, int tokens, bool with_drafter = false);
 
 size_t piece_bytes(const StateLayout& layout, const PieceHeader& piece);
 

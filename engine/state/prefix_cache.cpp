@@ -13,7 +13,8 @@ Snapshot trimmed(const Snapshot& snapshot, int position) {
   return {first(snapshot.tokens, position + 1),
           position,
           first(snapshot.logprobs, position),
-          {snapshot.state.slot, first(snapshot.state.pages, pages_for(position))}};
+          {snapshot.state.slot, first(snapshot.state.pages, pages_for(position))},
+          std::min(snapshot.drafter_position, position)};
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ struct Snapshot {
   std::vector<float> logprobs;  // of tokens 1 to `position`; empty unless it was made by scoring
   /// The slot is its own. Pages are shared; the rest of a partial one belongs to the sequence that made it.
   SequenceState state;
+  int drafter_position = 0;  // see DraftState::position
 };
 
 /// Snapshots, in the room of a cache that no job needs. Recurrent state cannot be trimmed, so one serves only its own
