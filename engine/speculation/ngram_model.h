@@ -1,9 +1,12 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "engine/speculation/draft.h"
+#include "engine/speculation/ngram_dna.h"
+#include "engine/speculation/ngram_text.h"
 #include "kernels/batch.h"
 
 namespace replisome::engine {
@@ -19,6 +22,16 @@ class NgramModel {
   /// At most `most` tokens after `tokens`, which learn() was last given. Each is sampled with the noise that the target
   /// will use for its position; `sampling` is that of the first.
   Draft draft(std::span<const Token> tokens, kernels::Sampling sampling, int most);
+
+ private:
+  bool ends_in_dna(std::span<const Token> tokens) const;
+  void learn_dna(std::span<const Token> tokens);
+
+  std::array<Token, 4> bases_;
+  TextNgrams text_;
+  std::optional<DnaNgrams> dna_;  // once there has been any
+  int prompt_length_ = 0;
+  std::optional<kernels::Sampling> sampling_;  // of the last draft
 };
 
 }  // namespace replisome::engine
