@@ -1,17 +1,11 @@
 """The calls of Arc's README, with tensors. PyPI's torch is gigabytes, so these are slow."""
 
-import importlib.util
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from tests.python.support import ACTIVATIONS, SHORT, assert_near, environment, run_python
+from tests.python.support import ACTIVATIONS, SHORT, assert_near, run_python
 
 pytestmark = pytest.mark.slow
-TORCH = "torch==2.16.0"
 PRELUDE = f"""
 import sys
 import torch
@@ -23,16 +17,8 @@ ids = torch.tensor(model.tokenizer.tokenize({SHORT["text"]!r}), dtype=torch.int)
 
 
 @pytest.fixture(scope="module")
-def run_with_torch():
-    """Unless Python finds a torch, one is installed in a folder of the tests' environment, where only these look."""
-    folder = Path(sys.prefix, TORCH.replace("==", "-"))
-    if importlib.util.find_spec("torch") is None and not folder.exists():
-        partial = folder.with_name("torch-partial")
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", "-qU", "--no-compile", "-t", partial, TORCH], check=True
-        )
-        partial.rename(folder)
-    return lambda script, *arguments: run_python(PRELUDE + script, *arguments, env=environment(folder))
+def run_with_torch(torch_environment):
+    return lambda script, *arguments: run_python(PRELUDE + script, *arguments, env=torch_environment)
 
 
 def test_forward_and_embeddings(run_with_torch, tmp_path):
