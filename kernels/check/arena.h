@@ -27,6 +27,7 @@ class Arena {
   void* activation_room(size_t count) { return room<std::byte>(count * size_of(backend_.activation_type())); }
 
   /// These wait for the operations, and throw if any sentinel of the arena has been overwritten.
+  void check_sentinels();
   template <class T>
   std::vector<T> read(const T* device, size_t count) {
     check_sentinels();
@@ -49,7 +50,6 @@ class Arena {
   };
 
   std::byte* place_bytes(std::span<const std::byte> bytes);
-  void check_sentinels();
 
   Backend& backend_;
   std::vector<Array> arrays_;

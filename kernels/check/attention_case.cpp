@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "kernels/check/arena.h"
+#include "kernels/check/checking_batch.h"
 #include "kernels/check/random.h"
 #include "kernels/fp8_pages.h"
 
@@ -181,13 +182,14 @@ class AttentionRun {
 
   void place_buffers() {
     const int sequences = backend_.padded_sequences(static_cast<int>(sequences_.size()));
-    const size_t rows = std::max(most_rows_, sequences);
+    const size_t rows = std::max(most_rows_, sequences * case_.window);
     spans_ = arena_.room<Span>(sequences);
     page_numbers_ = arena_.room<int32_t>(most_pages_);
     op_.qkv = arena_.activation_room(rows * shape_.input_width());
     op_.frequencies = arena_.place(frequencies_);
     op_.position_scale = case_.position_scale;
-    op_.output = arena_.activation_room(rows * shape_.output_width());
+    if (!case_.store_only) op_.output = arena_.activation_room(rows * shape_.output_width());
+    op_.store_only = case_.store_only;
     op_.heads = shape_.heads;
     op_.kv_heads = shape_.kv_heads;
     op_.fp8_pages = case_.fp8_pages;
@@ -224,7 +226,9 @@ class AttentionRun {
     }
     if (spans.empty()) return;
     const int real_rows = rows;
-    if (rows == static_cast<int>(spans.size())) {
+    if (case_.window > 1) {
+      rows = pad_checking_batch(backend_, spans, case_.window);
+    } else if (rows == static_cast<int>(spans.size())) {
       for (; rows < backend_.padded_sequences(real_rows); ++rows) spans.push_back({.first_row = rows});
     }
     inputs.resize(rows * shape_.input_width(), NAN);
@@ -232,17 +236,19 @@ class AttentionRun {
     backend_.queue_upload(spans_, std::as_bytes(std::span(spans)));
     backend_.queue_upload(page_numbers_, std::as_bytes(std::span(pages)));
     upload_activations(op_.qkv, inputs);
-    upload_activations(op_.output, std::vector<float>(rows * shape_.output_width(), NAN));
-    op_.batch = {spans_, page_numbers_, static_cast<int>(spans.size()), rows, most_pages_};
-    if (!op_.batch.decoding()) op_.batch.spans_on_host = spans.data();
+    if (!case_.store_only) upload_activations(op_.output, std::vector<float>(rows * shape_.output_width(), NAN));
+    op_.batch = {spans_, page_numbers_, static_cast<int>(spans.size()), rows, most_pages_, nullptr, case_.window};
+    if (!op_.batch.decoding() && !op_.batch.checking()) op_.batch.spans_on_host = spans.data();
     const auto attend = [&] { backend_.attention(op_); };
-    case_.replayed ? backend_.run_step({this, op_.batch.sequences, rows, rows}, attend) : attend();
+    case_.replayed ? backend_.run_step({this, op_.batch.sequences, rows, rows, case_.window}, attend) : attend();
+    if (case_.store_only) return;
 
     const size_t width = shape_.output_width();
     const std::vector<float> output = arena_.read_activations(op_.output, rows * width);
     for (size_t i = 0; i < members.size(); ++i) {
       append("output", members[i], std::span(output).subspan(spans[i].first_row * width, spans[i].rows * width));
     }
+    if (op_.batch.checking()) return;  // its last rows may hold anything
     results_["padding"][0] +=
         std::count_if(output.begin() + real_rows * width, output.end(), [](float value) { return value != 0; });
   }
@@ -269,5 +275,14 @@ class AttentionRun {
 }  // namespace
 
 Results AttentionCase::operator()(Backend& backend) const { return AttentionRun(*this, backend).run(); }
+
+Results AttentionCase::by_decoding(Backend& backend) const {
+  AttentionCase decoding = *this;
+  decoding.window = 1;
+  for (AttentionSequence& sequence : decoding.sequences) {
+    sequence.steps.assign(std::accumulate(sequence.steps.begin(), sequence.steps.end(), 0), 1);
+  }
+  return decoding(backend);
+}
 
 }  // namespace replisome::kernels::check

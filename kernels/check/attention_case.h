@@ -34,7 +34,9 @@ struct AttentionCase {
   float deviation = 1.5;    // of queries and keys
   int distinct_pages = 64;  // a sequence's later full pages of cached tokens name these again
   size_t least_page_stride = 0;
-  bool replayed = false;  // its steps go through run_step()
+  bool replayed = false;    // its steps go through run_step()
+  int window = 1;           // above 1, every step is a checking batch
+  bool store_only = false;  // there is no "output i" then
   /// May change a new row's queries, keys and values.
   std::function<void(int sequence, int position, std::span<float> row)> edit_row;
   /// May change a cached token's key and value for one KV head.
@@ -43,6 +45,8 @@ struct AttentionCase {
   /// For each sequence i, "output i" is all of its rows, and "pages i" the pages that they were written to. Decoding
   /// steps are padded as the back end asks, and "padding" counts the values in those rows that are not zero.
   Results operator()(Backend& backend) const;
+  /// The same tokens, one to a step.
+  Results by_decoding(Backend& backend) const;
 };
 
 /// The two sides round the weights to bf16 against different maxima, and the GPU rounds the output too.

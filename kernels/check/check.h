@@ -38,5 +38,7 @@ std::vector<Check> hyena_checks(bool with_fft = true);
 std::vector<Check> attention_checks(bool with_fp8_pages = true);
 std::vector<Check> sampler_checks();
 std::vector<Check> score_checks();
+/// Of speculative decoding.
+std::vector<Check> draft_checks(bool with_fp8_pages = true);
 
 }  // namespace replisome::kernels::check

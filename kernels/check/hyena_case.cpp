@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/check/checking_batch.h"
 #include "kernels/check/random.h"
 
 namespace replisome::kernels::check {
@@ -90,6 +91,29 @@ void HyenaRun::upload_activations(const std::vector<float>& values) {
   backend_.queue_upload(projections_, std::as_bytes(std::span(narrow)));
 }
 
+Span HyenaRun::append_turn(const HyenaTurn& turn, std::vector<float>& projections) const {
+  const size_t row_size = size_t{3} * inputs_.width;
+  const Span span{.first_row = static_cast<int>(projections.size() / row_size),
+                  .rows = turn.rows + turn.rejected,
+                  .position = position_of(turn.sequence),
+                  .slot = turn.sequence + 1};
+  const std::vector<float>& all = inputs_.projections.at(turn.sequence);
+  if ((span.position + turn.rows) * row_size > all.size()) throw std::out_of_range("a turn passes its sequence's end");
+  projections.insert(projections.end(), &all[span.position * row_size],
+                     all.data() + (span.position + turn.rows) * row_size);
+  const std::vector<float> others = Random(span.position).normal(turn.rejected * row_size);
+  projections.insert(projections.end(), others.begin(), others.end());
+  return span;
+}
+
+void HyenaRun::upload_batch(const std::vector<Span>& spans, const std::vector<float>& projections, int window) {
+  const int rows = static_cast<int>(projections.size()) / (3 * inputs_.width);
+  make_room(rows);
+  upload_activations(projections);
+  backend_.queue_upload(spans_, std::as_bytes(std::span(spans)));
+  op_.batch = {.spans = spans_, .sequences = static_cast<int>(spans.size()), .rows = rows, .window = window};
+}
+
 void HyenaRun::step(const HyenaStep& turns, bool by_fft, bool replayed) {
   const size_t width = inputs_.width;
   std::vector<Span> spans;
@@ -97,12 +121,7 @@ void HyenaRun::step(const HyenaStep& turns, bool by_fft, bool replayed) {
   int rows = 0;
   for (const HyenaTurn& turn : turns) {
     if (turn.rows > 0) {
-      const int position = position_of(turn.sequence);
-      const std::vector<float>& all = inputs_.projections.at(turn.sequence);
-      if ((position + turn.rows) * 3 * width > all.size()) throw std::out_of_range("a turn passes its sequence's end");
-      spans.push_back({.first_row = rows, .rows = turn.rows, .position = position, .slot = turn.sequence + 1});
-      projections.insert(projections.end(), &all[position * 3 * width],
-                         all.data() + (position + turn.rows) * 3 * width);
+      spans.push_back(append_turn(turn, projections));
       rows += turn.rows;
     } else if (!backend_.name().starts_with("cpu")) {
       spans.push_back({.first_row = rows++});
@@ -111,10 +130,7 @@ void HyenaRun::step(const HyenaStep& turns, bool by_fft, bool replayed) {
   }
   if (spans.empty()) return;
 
-  make_room(rows);
-  upload_activations(projections);
-  backend_.queue_upload(spans_, std::as_bytes(std::span(spans)));
-  op_.batch = {.spans = spans_, .sequences = static_cast<int>(spans.size()), .rows = rows};
+  upload_batch(spans, projections, 1);
   if (!op_.batch.decoding()) op_.batch.spans_on_host = spans.data();
   op_.by_fft = by_fft;
   if (replayed) {
@@ -132,6 +148,26 @@ void HyenaRun::step(const HyenaStep& turns, bool by_fft, bool replayed) {
       throw std::runtime_error("a padding row's output is not zero");
     }
   }
+}
+
+HyenaOp HyenaRun::check(const HyenaStep& turns, int window) {
+  const size_t width = inputs_.width;
+  std::vector<Span> spans;
+  std::vector<float> projections;
+  for (const HyenaTurn& turn : turns) spans.push_back(append_turn(turn, projections));
+  projections.resize(3 * width * pad_checking_batch(backend_, spans, window), NAN);
+  upload_batch(spans, projections, window);
+  op_.by_fft = false;
+
+  const std::vector<std::vector<std::byte>> before = state();
+  backend_.hyena(op_);
+  if (state() != before) throw std::runtime_error("checking drafts changed a slot");
+  const std::vector<float> output = step_arena_->read_activations(op_.output, op_.batch.rows * width);
+  for (size_t i = 0; i < turns.size(); ++i) {
+    const float* first = &output[spans[i].first_row * width];
+    outputs_[turns[i].sequence].insert(outputs_[turns[i].sequence].end(), first, first + turns[i].rows * width);
+  }
+  return op_;
 }
 
 std::vector<std::vector<std::byte>> HyenaRun::state() {

@@ -40,6 +40,7 @@ struct HyenaCase {
 struct HyenaTurn {
   int sequence = 0;
   int rows = 0;
+  int rejected = 0;  // rows of other tokens that follow them, in a step that checks drafts
 };
 using HyenaStep = std::vector<HyenaTurn>;
 
@@ -52,6 +53,9 @@ class HyenaRun {
   /// Throws if padding got anything but zeros. A `replayed` step goes through run_step(), so the back end may serve no
   /// other run that replays.
   void step(const HyenaStep& turns, bool by_fft = false, bool replayed = false);
+  /// Runs a checking batch, which takes no padding turns, and returns the operation. The caller is to commit the turns'
+  /// rows. Throws if a slot has changed.
+  HyenaOp check(const HyenaStep& turns, int window);
 
   /// For each slot, slot 0 too.
   std::vector<std::vector<std::byte>> state();
@@ -62,6 +66,8 @@ class HyenaRun {
 
  private:
   int position_of(int sequence) const { return static_cast<int>(outputs_[sequence].size()) / inputs_.width; }
+  Span append_turn(const HyenaTurn& turn, std::vector<float>& projections) const;
+  void upload_batch(const std::vector<Span>& spans, const std::vector<float>& projections, int window);
   void upload_activations(const std::vector<float>& values);
   void make_room(int rows);
 

@@ -24,7 +24,11 @@ std::vector<Sample> samples_of(const SamplerCase& inputs, Backend& backend);
 std::vector<Score> scores_of(const SamplerCase& inputs, int32_t target, const std::array<int32_t, 4>& bases,
                              Backend& backend);
 
-/// Its tolerance is for the log-probabilities; any other token exceeds it.
+/// The sum of the probabilities is in fp32, and expf and logf may be two units off in the last place.
+constexpr double kLogprobTolerance = 2e-6;
+
+/// Any other token exceeds kLogprobTolerance.
+Results results_of(const std::vector<Sample>& samples);
 Check sampler_check(std::string name, SamplerCase inputs);
 
 }  // namespace replisome::kernels::check

@@ -92,20 +92,20 @@ std::vector<Score> scores_of(const SamplerCase& inputs, int32_t target, const st
   return arena.read(op.output, op.rows);
 }
 
+Results results_of(const std::vector<Sample>& samples) {
+  Results results;
+  for (const Sample& sample : samples) {
+    // In two parts, so that neighbours differ by much in any vocabulary.
+    results["tokens' low bytes"].push_back(static_cast<float>(sample.token & 0xff));
+    results["tokens' high bytes"].push_back(static_cast<float>(sample.token >> 8));
+    results["log-probabilities"].push_back(sample.logprob);
+  }
+  return results;
+}
+
 Check sampler_check(std::string name, SamplerCase inputs) {
-  const auto run = [inputs = std::move(inputs)](Backend& backend) {
-    Results results;
-    for (const Sample& sample : samples_of(inputs, backend)) {
-      // In two parts, so that neighbours differ by much in any vocabulary.
-      results["tokens' low bytes"].push_back(static_cast<float>(sample.token & 0xff));
-      results["tokens' high bytes"].push_back(static_cast<float>(sample.token >> 8));
-      results["log-probabilities"].push_back(sample.logprob);
-    }
-    return results;
-  };
-  // The sum of the probabilities is in fp32, and expf and logf may be two units off in the last place.
-  constexpr double kTolerance = 2e-6;
-  return {std::move(name), run, kTolerance};
+  const auto run = [inputs = std::move(inputs)](Backend& backend) { return results_of(samples_of(inputs, backend)); };
+  return {std::move(name), run, kLogprobTolerance};
 }
 
 std::vector<Check> sampler_checks() {

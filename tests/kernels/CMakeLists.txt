@@ -1,6 +1,6 @@
 replisome_test(
   kernels_test
-  SOURCES attention_test.cpp formats_test.cpp host_limits_test.cpp hyena_test.cpp linear_test.cpp
+  SOURCES attention_test.cpp draft_test.cpp formats_test.cpp host_limits_test.cpp hyena_test.cpp linear_test.cpp
           narrow_linear_test.cpp quantize_test.cpp sampler_test.cpp
           large_vocabulary_test.cpp thread_pool_test.cpp
   LIBRARIES replisome_checks replisome_test_support)
