@@ -2,6 +2,8 @@
 
 #include "engine/checkpoint/llama_config_file.h"
 
+#include "engine/checkpoint/messages.h"
+
 namespace replisome::engine {
 namespace {
 
@@ -70,6 +72,13 @@ const std::map<std::string, LlamaConfig>& llama_shapes() {
           "max_position_embeddings": 8192, "rope_theta": 100000, "tie_word_embeddings": true})")},
   };
   return shapes;
+}
+
+std::filesystem::path shipped_folder(const std::string& name) {
+  namespace fs = std::filesystem;
+  fs::path folder = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/replisome" / name;
+  if (!fs::is_directory(folder)) refuse("the {} model is not installed: {} is missing", name, quote(folder.native()));
+  return folder;
 }
 
 }  // namespace replisome::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -26,5 +27,8 @@ std::string released_model_names();
 
 /// The shapes of some released Llamas, by the names that follow "random:".
 const std::map<std::string, LlamaConfig>& llama_shapes();
+
+/// Of a model that is installed with the program. Throws InputError.
+std::filesystem::path shipped_folder(const std::string& name);
 
 }  // namespace replisome::engine

@@ -14,6 +14,7 @@
 #include "engine/checkpoint/messages.h"
 #include "engine/checkpoint/random_checkpoint.h"
 #include "engine/checkpoint/saved_checkpoint.h"
+#include "engine/checkpoint/unreadable_paths.h"
 
 namespace replisome::engine {
 namespace {
@@ -25,11 +26,7 @@ using WeightFiles = std::vector<fs::path>;
 
 constexpr std::string_view kRandomPrefix = "random:";
 
-fs::path demo_folder() {
-  fs::path folder = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "share/replisome/demo";
-  if (!fs::is_directory(folder)) refuse("the demo model is not installed: {} is missing", quote(folder.native()));
-  return folder;
-}
+fs::path demo_folder() { return shipped_folder("demo"); }
 
 std::unique_ptr<Checkpoint> open_weight_files(const WeightFiles& files, NamedConfig model) {
   const fs::path whole = without_part_suffix(files.front());
@@ -211,15 +208,6 @@ std::unique_ptr<Checkpoint> resolve_model(const std::string& model, const std::s
   refuse("--model {} is not a file, a folder, demo, random:NAME or a released model ({}){}", quote(model),
          released_model_names(),
          repository_named(model) ? "; if it is a Hugging Face repository, fetch it with `replisome pull`" : "");
-}
-
-template <typename Action>
-auto naming_unreadable_paths(const std::string& model, const Action& action) {
-  try {
-    return action();
-  } catch (const fs::filesystem_error& error) {
-    refuse("cannot read {}: {}", quote(error.path1().empty() ? model : error.path1().native()), error.code().message());
-  }
 }
 
 }  // namespace

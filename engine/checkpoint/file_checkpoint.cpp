@@ -13,22 +13,6 @@
 namespace replisome::engine {
 namespace {
 
-using StateDict = std::map<std::string_view, const PickleValue*>;
-
-StateDict state_dict_of(const PickleValue& root) {
-  if (root.kind != PickleValue::Kind::kDict) refuse("it does not hold a dict of tensors");
-  StateDict entries;
-  for (size_t i = 0; i < root.items.size(); i += 2) {
-    const PickleValue& key = root.item(i);
-    constexpr size_t kLongestName = 1024;
-    if (key.kind != PickleValue::Kind::kText || key.text.size() > kLongestName) {
-      refuse("its dict has a key that is not a tensor's name");
-    }
-    entries[key.text] = &root.item(i + 1);
-  }
-  return entries;
-}
-
 /// A copy of the embedding, cached positions, and Transformer Engine's records.
 bool is_not_a_weight(std::string_view name) {
   return name == "unembed.weight" || name.ends_with(".filter.t") || name.ends_with("._extra_state");
@@ -61,7 +45,7 @@ class FileCheckpoint final : public Checkpoint {
   }
 
   void match_manifest() {
-    StateDict unclaimed = state_dict_of(file_.root());
+    TorchFile::StateDict unclaimed = file_.state_dict();
     Mismatches mismatches;
     for (const TensorSpec& spec : tensor_manifest(model_.config)) {
       const auto entry = unclaimed.extract(spec.name);

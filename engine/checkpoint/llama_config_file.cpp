@@ -78,6 +78,10 @@ void require_llama_arithmetic(const JsonObject& keys, int context) {
 
 LlamaConfig parse_llama_config(const JsonObject& keys) {
   require_llama_architecture(keys);
+  return parse_llama_layers(keys);
+}
+
+LlamaConfig parse_llama_layers(const JsonObject& keys, std::optional<int> blocks_if_absent) {
   const auto size = [&](const char* key, int most, std::optional<int> absent = {}) {
     return static_cast<int>(keys.whole(key, 1, most, absent));
   };
@@ -85,7 +89,7 @@ LlamaConfig parse_llama_config(const JsonObject& keys) {
   config.context = size("max_position_embeddings", 1 << 30, 2048);
   require_llama_arithmetic(keys, config.context);
 
-  config.blocks = size("num_hidden_layers", 1024);
+  config.blocks = size("num_hidden_layers", 1024, blocks_if_absent);
   config.width = size("hidden_size", 1 << 16);
   if (config.width % 16 != 0) refuse("hidden_size: {} is not supported; it must be a multiple of 16", config.width);
   config.mlp_width = size("intermediate_size", 1 << 18);

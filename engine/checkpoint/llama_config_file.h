@@ -11,7 +11,10 @@ namespace replisome::engine {
 /// Throws InputError, naming the key, for another architecture or a value that asks for unsupported arithmetic.
 LlamaConfig parse_llama_config(const JsonObject& keys);
 
-/// The same, with the file's name in each message. It warns of keys that transformers or BioNeMo take differently.
+/// The same, whatever architecture the keys name.
+LlamaConfig parse_llama_layers(const JsonObject& keys, std::optional<int> blocks_if_absent = {});
+
+/// With the file's name in each message. It warns of keys that transformers or BioNeMo take differently.
 LlamaConfig read_llama_config(const std::filesystem::path& file);
 
 /// JSON from which parse_llama_config() gets all but the frequencies.

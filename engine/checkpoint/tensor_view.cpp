@@ -160,6 +160,9 @@ std::vector<Element> TensorView::read(const StorageReader& reader) const {
   if constexpr (std::is_same_v<Element, char>) {
     if (storage_.type != StoredType::kUint8) refuse("it does not hold bytes");
     return read_from<char, char>(reader);
+  } else if constexpr (std::is_same_v<Element, int64_t>) {
+    if (storage_.type != StoredType::kInt64) refuse("it does not hold 64-bit integers");
+    return read_from<int64_t, int64_t>(reader);
   } else {
     switch (storage_.type) {
       case StoredType::kBf16:
@@ -177,6 +180,7 @@ std::vector<Element> TensorView::read(const StorageReader& reader) const {
 }
 
 template std::vector<char> TensorView::read(const StorageReader&) const;
+template std::vector<int64_t> TensorView::read(const StorageReader&) const;
 template std::vector<float> TensorView::read(const StorageReader&) const;
 template std::vector<kernels::Bf16> TensorView::read(const StorageReader&) const;
 

@@ -46,7 +46,7 @@ class TensorView {
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t elements() const { return elements_; }
 
-  /// Row-major, as Bf16 or float from a floating-point storage, or as char from one of bytes.
+  /// Row-major, as Bf16 or float from a floating-point storage, or as char or int64_t from one of that type.
   template <typename Element>
   std::vector<Element> read(const StorageReader& reader) const;
 

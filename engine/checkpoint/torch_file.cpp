@@ -47,6 +47,21 @@ TorchFile::TorchFile(std::unique_ptr<ByteSource> bytes)
   }
 }
 
+TorchFile::StateDict TorchFile::state_dict() const {
+  const PickleValue& root = pickle_.root();
+  if (root.kind != PickleValue::Kind::kDict) refuse("it does not hold a dict of tensors");
+  StateDict entries;
+  for (size_t i = 0; i < root.items.size(); i += 2) {
+    const PickleValue& key = root.item(i);
+    constexpr size_t kLongestName = 1024;
+    if (key.kind != PickleValue::Kind::kText || key.text.size() > kLongestName) {
+      refuse("its dict has a key that is not a tensor's name");
+    }
+    entries[key.text] = &root.item(i + 1);
+  }
+  return entries;
+}
+
 TensorView TorchFile::view(const PickleValue& value) const {
   const PickleValue* call = TensorView::find_call(value);
   if (call == nullptr) refuse("it is not a tensor");

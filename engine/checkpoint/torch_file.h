@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,9 +15,13 @@ namespace replisome::engine {
 /// What torch.save writes: a zip file with a pickle, and an entry for each storage. Throws InputError.
 class TorchFile {
  public:
+  using StateDict = std::map<std::string_view, const PickleValue*>;
+
   explicit TorchFile(std::unique_ptr<ByteSource> bytes);
 
   const PickleValue& root() const { return pickle_.root(); }
+  /// The root, which must be a dict with names as its keys.
+  StateDict state_dict() const;
   bool has_checksums() const { return archive_.has_checksums(); }
 
   /// Checks that `value` is a tensor whose storage is in the file.

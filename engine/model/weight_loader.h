@@ -70,4 +70,8 @@ class WeightLoader {
 Weights load_evo2_weights(WeightLoader& loader, const Evo2Config& config);
 Weights load_llama_weights(WeightLoader& loader, const LlamaConfig& config);
 
+/// Padded to the kernels' head size. It notes the rest of the config too.
+kernels::DeviceArray<float> load_llama_frequencies(WeightLoader& loader, const LlamaConfig& config);
+BlockWeights load_llama_block(WeightLoader& loader, int index, const kernels::DeviceArray<float>& frequencies);
+
 }  // namespace replisome::engine
