@@ -11,6 +11,10 @@ add_library(replisome_checkpoint STATIC
   foreign_files.cpp
   fp8_state.cpp
   fused_matrices.cpp
+  head_checkpoint.cpp
+  head_config.cpp
+  head_files.cpp
+  head_tensors.cpp
   hub_cache.cpp
   hub_model.cpp
   json_object.cpp

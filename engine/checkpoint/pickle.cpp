@@ -26,6 +26,7 @@ constexpr auto kAllowedGlobals = std::to_array<std::string_view>({
     "torch.DoubleStorage",
     "torch.ByteStorage",
     "torch.LongStorage",
+    "torch.BoolStorage",  // EAGLE-3's t2d, which is not read
     // The recipe that is saved beside the FP8 scales.
     "transformer_engine.common.recipe.DelayedScaling",
     "transformer_engine.common.recipe.Format",
