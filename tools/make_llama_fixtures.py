@@ -235,7 +235,8 @@ def fused_weights(model: LlamaForCausalLM) -> dict[str, torch.Tensor]:
     return stored | {"model.layers.0.layernorm_mlp._extra_state": torch.empty(0, dtype=torch.uint8)}
 
 
-def write_dna(folder: Path) -> None:
+def dna_model() -> tuple[LlamaForCausalLM, dict[str, object]]:
+    """With its config.json."""
     # As transformers 4 wrote it.
     settings = {
         "architectures": ["NVLlamaForCausalLM"],
@@ -261,6 +262,11 @@ def write_dna(folder: Path) -> None:
     model = random_llama(LlamaConfig(**copy.deepcopy(settings)), seed=2)
     for weight in model.parameters():
         weight.copy_(weight.bfloat16())
+    return model, settings
+
+
+def write_dna(folder: Path) -> None:
+    model, settings = dna_model()
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
     save_file(fused_weights(model), folder / "model.safetensors", metadata={"format": "pt"})
