@@ -44,6 +44,13 @@ EngineOptions options_for(const std::string& fixture) {
           .poison_freed_state = true};
 }
 
+EngineOptions in_fp32(const std::string& fixture) {
+  EngineOptions options = options_for(fixture);
+  options.precision = Precision::kFp32;
+  options.prefill_chunk = 100;
+  return options;
+}
+
 std::string dna(size_t length, size_t offset) {
   static const std::string kGenome = testing::read_fixture("tiny-ecoli").sequences.at("long").text;
   return kGenome.substr(offset, length);

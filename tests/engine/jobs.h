@@ -60,6 +60,8 @@ struct Shipment {
 
 /// A fixture's model, with freed state poisoned, and no prefix cache to stand in for what a test means to run.
 EngineOptions options_for(const std::string& fixture);
+/// The same as the references ran it, with a long prompt in several chunks.
+EngineOptions in_fp32(const std::string& fixture);
 /// The start of real DNA, at most 9,001 bases.
 std::string dna(size_t length, size_t offset = 0);
 

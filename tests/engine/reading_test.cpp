@@ -20,13 +20,6 @@ namespace {
 
 using testing::relative_error;
 
-EngineOptions in_fp32(const std::string& fixture) {
-  EngineOptions options = options_for(fixture);
-  options.precision = Precision::kFp32;
-  options.prefill_chunk = 100;
-  return options;
-}
-
 class ShortSequence : public ::testing::Test {
  protected:
   static constexpr size_t kRows = 140;

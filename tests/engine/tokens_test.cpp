@@ -16,12 +16,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-EngineOptions llama_in_fp32(const std::string& fixture) {
-  EngineOptions options = options_for(fixture);
-  options.precision = Precision::kFp32;
-  return options;
-}
-
 TEST(Tokens, ALlamasPromptKeepsItsCaseAndGetsTheTemplatesBosButNotItsEos) {
   const Engine engine(options_for("llama-dna"));
   const Job job = engine.prepare({.prompt = "Ac", .stop = {"t"}});
@@ -47,8 +41,8 @@ TEST(Tokens, AReadingHasABosOnlyIfItAsks) {
 
 TEST(Tokens, ScoresAndVerificationAreThoseOfTransformers) {
   for (const char* name : {"llama-bpe", "llama-dna"}) {
-    Engine engine(llama_in_fp32(name));
-    const LoadedModel loaded = load_model(llama_in_fp32(name));
+    Engine engine(in_fp32(name));
+    const LoadedModel loaded = load_model(in_fp32(name));
     for (const auto& [label, sequence] : testing::read_fixture(name).sequences) {
       const ReadAnswer answer = read(engine, {.sequence = sequence.text, .prepend_bos = true, .logprobs = true});
       EXPECT_THAT(answer.logprobs, ::testing::Pointwise(::testing::FloatNear(1e-3), sequence.logprobs)) << label;
