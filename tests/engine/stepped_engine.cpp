@@ -77,9 +77,9 @@ Watch SteppedEngine::score(ReadRequest request, uint64_t flow) {
   return watch_job([&](OnEvent on_event) { return engine_.read(std::move(job), std::move(on_event)); });
 }
 
-Watch SteppedEngine::hand_over(const Watch& halted) {
+Watch SteppedEngine::hand_over(const Watch& halted, const std::string& receivers_drafter) {
   return watch_job([&](OnEvent on_event) {
-    engine_.hand_over(halted->id, std::move(on_event));
+    engine_.hand_over(halted->id, std::move(on_event), receivers_drafter);
     return halted->id;
   });
 }

@@ -30,7 +30,7 @@ class SteppedEngine {
   Watch prefill(Job job);
   Watch reserve(Job job);
   Watch score(ReadRequest request, uint64_t flow);
-  Watch hand_over(const Watch& halted);
+  Watch hand_over(const Watch& halted, const std::string& receivers_drafter = {});
   /// Fills a reserved job's room, and resumes it.
   void resume(const Watch& reserved, const Shipment& shipment);
 
