@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine/checkpoint/head_files.h"
 #include "engine/errors.h"
@@ -48,6 +49,15 @@ void require_same_tokens(const Tokenizer& drafters, const Tokenizer& targets, in
   }
 }
 
+/// A checkpoint's refusals name the target's options.
+std::string said_of_the_drafter(std::string message) {
+  for (const auto& [theirs, ours] : {std::pair{"--model", "--draft"}, {"--config", "--draft-config"}}) {
+    for (size_t at = 0; (at = message.find(theirs, at)) != std::string::npos;)
+      message.replace(at, strlen(theirs), ours);
+  }
+  return message.starts_with("--draft") ? message : "--draft: " + message;
+}
+
 }  // namespace
 
 LoadedDrafter::LoadedDrafter(const EngineOptions& options, const Blueprint& target, const Tokenizer& tokenizer,
@@ -72,7 +82,7 @@ LoadedDrafter::LoadedDrafter(const EngineOptions& options, const Blueprint& targ
     try {
       open_smaller_model(options, tokenizer, backend.has_hopper_fp8());
     } catch (const InputError& error) {
-      throw InputError(fmt::format("--draft {}: {}", options.draft, error.what()));
+      throw InputError(said_of_the_drafter(error.what()));
     }
     layout_ = state_layout(blueprint_of(checkpoint_->architecture()), backend.precision());
   }

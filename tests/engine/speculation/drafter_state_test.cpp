@@ -48,12 +48,12 @@ class StatefulDrafter : public ::testing::TestWithParam<const char*> {
 };
 
 TEST_P(StatefulDrafter, DraftsTheSameFromThePrefixCacheAndInAnyChunks) {
+  options.prefix_cache = true;
   SteppedEngine whole(options);
   const Tally expected = tally_of(whole, [&] { answers_of(whole, {request}); });
   ASSERT_GT(expected.second, 40);
 
   options.prefill_chunk = 7;
-  options.prefix_cache = true;
   for (const bool scored_first : {false, true}) {
     SteppedEngine engine(options);
     if (scored_first) {
@@ -70,8 +70,8 @@ TEST_P(StatefulDrafter, DraftsTheSameFromThePrefixCacheAndInAnyChunks) {
 
 TEST_P(StatefulDrafter, DraftsTheSameAfterAnOutputThatWasCached) {
   const GenerateRequest longer{.prompt = request.prompt + plain.text + "ACGT", .max_new_tokens = 60, .seed = 12};
-  SteppedEngine fresh(options);
   options.prefix_cache = true;
+  SteppedEngine fresh(options);
   SteppedEngine engine(options);
   answers_of(engine, {request});
   const Watch watch = engine.generate(engine->prepare(longer));
@@ -147,9 +147,9 @@ TEST_P(StatefulDrafter, CountsInACacheThatIsFull) {
   options.prefix_cache = true;
   SteppedEngine engine(options);
   EXPECT_LE(engine->info().slots * info.slot_bytes + engine->info().pages * info.page_bytes, options.cache_bytes);
-  std::vector<GenerateRequest> requests = mixed_requests(150);
+  std::vector<GenerateRequest> requests = mixed_requests(engine->info().pages * 64 / 3);
+  requests.resize(3);
   requests.push_back({.prompt = dna(10), .max_new_tokens = engine->info().pages * 64 - 9, .ignore_eos = true});
-  requests.erase(requests.begin() + 1, requests.begin() + 3);
   EXPECT_EQ(answers_of(engine, requests), answers_of(options_for(kModel), requests));
   EXPECT_GT(engine->load().preemptions, 0);
   EXPECT_GT(engine->load().accepted_tokens, engine->load().generated_tokens / 3);

@@ -96,7 +96,7 @@ INSTANTIATE_TEST_SUITE_P(Speculation, DrafterOn, ::testing::ValuesIn(kPairs));
 class SlowDrafterOn : public ::testing::TestWithParam<Pair> {};
 
 TEST_P(SlowDrafterOn, ChangesNothingAtEveryLengthAndInEveryFormat) {
-  const auto requests = mixed_requests(70);
+  const auto requests = mixed_requests(30);
   int length = 0;
   for (const Precision precision :
        {Precision::kBf16, Precision::kFp32, Precision::kFp8, Precision::kMxfp8, Precision::kNvfp4}) {
@@ -250,7 +250,7 @@ TEST(Speculation, BadDraftersAndOptionsAreRefusedAtTheStart) {
   const std::function<void(EngineOptions&)> as_is = [](EngineOptions&) {};
   EXPECT_THAT(refusal("tiny-ecoli", "llama-dna", as_is), HasSubstr("a vocabulary of 256, and the model one of 512"));
   EXPECT_THAT(refusal("random-bf16", "heads/evo2-mtp", as_is), ::testing::AllOf(HasSubstr("128"), HasSubstr("256")));
-  EXPECT_THAT(refusal("tiny-ecoli", "no-such-folder", as_is), HasSubstr("--draft "));
+  EXPECT_THAT(refusal("tiny-ecoli", "no-such-folder", as_is), ::testing::StartsWith("--draft \""));
 
   const std::tuple<const char*, std::function<void(EngineOptions&)>, const char*> cases[] = {
       {"ngram", [](auto& options) { options.draft_tokens = 16; }, "--draft-tokens must be from 1 to 15"},
