@@ -82,6 +82,7 @@ void Scheduler::add_to_step(Part& part, int count, bool checks) {
   sequence.consumed += count;  // and more once a draft is accepted
   ++sequence.steps;
   part.snapshot = sharing_.capture_after(step_, sequence);
+  part.drafter_position = sequence.drafting.position;
 
   if (sequence.reader) sequence.reader->ask(step_, part.rows, sequence.tokens);
   if (samples) {

@@ -23,7 +23,7 @@ Scheduler::Scheduler(Cache& cache, Sharing& sharing, Backlog& backlog, const Mod
       holdings_(cache) {}
 
 void Scheduler::add(const SequencePtr& sequence) {
-  if (sequence->task == Task::kPrefill) emit(*sequence, manifest_of(*sequence));
+  if (sequence->task == Task::kPrefill) open_transfer(*sequence);
   jobs_[sequence->id] = sequence;
   enqueue(sequence);
 }
@@ -108,7 +108,7 @@ void Scheduler::hand_over(JobId job, OnEvent on_event, std::unique_ptr<Backlog> 
   sequence->unsent = std::move(unsent);
   sequence->receivers_drafter = std::move(receivers_drafter);
   unpark(parked_, job);
-  emit(*sequence, manifest_of(*sequence));
+  open_transfer(*sequence);
 }
 
 void Scheduler::cancel(JobId job) {
@@ -166,7 +166,7 @@ void Scheduler::take(const Part& part, const StepResult& result) {
   std::vector<Event> events;
   if (sequence->reader) sequence->reader->take(result, part.rows, events);
   const bool failed = !events.empty() && std::holds_alternative<Failure>(events.back());
-  if (part.snapshot && !failed) sharing_.publish(*sequence, sequence->committed, *part.snapshot);
+  if (part.snapshot && !failed) sharing_.publish(*sequence, sequence->committed, *part.snapshot, part.drafter_position);
   if (sequence->reader) return take_reading(sequence, std::move(events));
 
   if (sequence->task == Task::kGenerate) {
@@ -226,13 +226,14 @@ void Scheduler::take_reading(const SequencePtr& sequence, std::vector<Event> eve
   }
 }
 
-bool Scheduler::moves_with_drafter(const Sequence& sequence) const {
-  const std::string& own = model_.drafter_fingerprint;
-  return !own.empty() && (sequence.task == Task::kReserve || sequence.receivers_drafter == own);
+void Scheduler::open_transfer(Sequence& sequence) {
+  if (sequence.receivers_drafter != model_.drafter_fingerprint) sequence.receivers_drafter.clear();
+  emit(sequence, manifest_of(sequence));
 }
 
 StateManifest Scheduler::manifest_of(const Sequence& sequence) const {
-  const bool with_drafter = moves_with_drafter(sequence);
+  const bool with_drafter =
+      sequence.task == Task::kReserve ? !model_.drafter_fingerprint.empty() : sequence.sends_drafter();
   return {.fingerprint = model_.fingerprint,
           .precision = model_.precision,
           .tokens = static_cast<uint32_t>(sequence.length()),
@@ -251,7 +252,7 @@ void Scheduler::send_state(const SequencePtr& sequence) {
       emit(*sequence, std::move(piece));
     }
   };
-  const bool with_drafter = moves_with_drafter(*sequence);
+  const bool with_drafter = sequence->sends_drafter();
   if (with_drafter && !sequence->may_send) return;
   const int ready = sequence->first ? pages_for(sequence->committed) : sequence->committed / kernels::kPageTokens;
   for (; sequence->pages_sent < ready; ++sequence->pages_sent) {

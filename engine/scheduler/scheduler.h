@@ -66,6 +66,7 @@ class Scheduler {
     size_t entry = 0;      // its place among the step's spans
     SequenceState origin;  // that the step copies from
     std::optional<SequenceState> snapshot;
+    int drafter_position = 0;  // in that snapshot
   };
 
   /// The first job that found no room while its flow had none. Others pass it, but only for as long as the jobs that
@@ -129,7 +130,7 @@ class Scheduler {
   std::optional<SampledToken> take_sample(const SequencePtr& sequence, const StepResult& result, int sample);
   void take_tokens(const Part& part, int first_sample, const StepResult& result);
   void take_reading(const SequencePtr& sequence, std::vector<Event> events);
-  bool moves_with_drafter(const Sequence& sequence) const;
+  void open_transfer(Sequence& sequence);
   StateManifest manifest_of(const Sequence& sequence) const;
   void send_state(const SequencePtr& sequence);
   void deliver_token(const SequencePtr& sequence, SampledToken token, Speculation speculation = {});

@@ -42,6 +42,7 @@ struct Sequence {
   int most_rows() const;
   /// What it still asks of the steps' chunks. Its one last row rides outside, as a decoding one does.
   int queued_tokens() const { return most_rows() > 0 ? planned_length() - consumed - 1 : 0; }
+  bool sends_drafter() const { return task == Task::kPrefill && !receivers_drafter.empty(); }
   int pages_held() const { return incoming ? pages_for(length()) : static_cast<int>(state.pages.size()); }
   /// Of the prompt alone, though a snapshot may reach into replayed tokens.
   int cached_prompt_tokens() const { return std::min(cached_tokens.value_or(0), prompt_length); }
@@ -83,7 +84,7 @@ struct Sequence {
   uint64_t had_turn = 0;
 
   // Of a handoff.
-  std::string receivers_drafter;
+  std::string receivers_drafter;  // empty unless it is this engine's too
   bool may_send = false;  // a step has run since it got its room or became a prefill, so a drafter's state is level
   int pages_sent = 0;
   std::unique_ptr<Backlog> unsent;    // its own share, so that a slow receiver holds up no other

@@ -105,19 +105,19 @@ std::optional<SequenceState> Sharing::capture_after(Step& step, const Sequence& 
   return copy;
 }
 
-void Sharing::publish(const Sequence& sequence, int position, SequenceState state) {
+void Sharing::publish(const Sequence& sequence, int position, SequenceState state, int drafter_position) {
   const auto tokens = std::span(sequence.tokens).first(std::min(position + 1, sequence.length()));
   const auto logprobs = sequence.reader ? sequence.reader->logprobs().first(position) : std::span<const float>();
   snapshots_.insert({{tokens.begin(), tokens.end()},
                      position,
                      {logprobs.begin(), logprobs.end()},
                      std::move(state),
-                     std::min(sequence.drafting.position, position)});
+                     drafter_position});
 }
 
 void Sharing::inherit(Sequence& sequence) {
   if (gives(sequence) && sequence.consumed >= sequence.prompt_length + kLeastTokens) {
-    publish(sequence, sequence.consumed, std::exchange(sequence.state, {}));
+    publish(sequence, sequence.consumed, std::exchange(sequence.state, {}), sequence.drafting.position);
   }
 }
 

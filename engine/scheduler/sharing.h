@@ -37,7 +37,7 @@ class Sharing {
   /// If the sequence has reached one of its forks and there is a slot, adds the copy that makes a snapshot's state.
   std::optional<SequenceState> capture_after(Step& step, const Sequence& sequence);
   /// Once that step is committed.
-  void publish(const Sequence& sequence, int position, SequenceState state);
+  void publish(const Sequence& sequence, int position, SequenceState state, int drafter_position);
   /// Keeps the state of a generation that has run its course, for a prompt that goes on from its output.
   void inherit(Sequence& sequence);
 

@@ -54,7 +54,7 @@ bool Speculator::ready_for(std::span<const BatchEntry> batch) {
 }
 
 int Speculator::longest_draft(int sequences) const {
-  int longest = settings_.limits.most_tokens;
+  int longest = sequences < settings_.limits.most_rows ? settings_.limits.most_tokens : 0;
   if (!backend_.replays_steps()) return longest;
   const int widest = settings_.limits.most_rows / backend_.padded_sequences(sequences);
   while (longest > 0 && padded_window(longest + 1) > widest) --longest;
@@ -77,8 +77,10 @@ void Speculator::list_requests(std::span<const BatchEntry> batch, int most) {
     requests_.push_back({.tokens = sequence.tokens,
                          .prompt_length = sequence.prompt_length,
                          .rows_end = rows_end,
+                         .prompt_rows = rows_end <= sequence.starting_length ? entry.rows : 0,
+                         .tokens_left = sequence.request.max_new_tokens - (sequence.length() - sequence.prompt_length),
                          .decodes_here = sequence.task == Task::kGenerate,
-                         .urgent = sequence.task == Task::kPrefill || rows_end <= sequence.starting_length,
+                         .sends_state = sequence.sends_drafter(),
                          .room = &sequence.state,
                          .state = &sequence.drafting,
                          .most = most > 0 ? room_after(sequence, std::min(most, most_to_accept(sequence))) : 0,

@@ -23,8 +23,10 @@ struct DraftRequest {
   std::span<const Token> tokens;  // all that are known
   int prompt_length = 0;
   int rows_end = 0;           // the position after its rows in this step, without any draft
+  int prompt_rows = 0;        // those rows, if they are of a prompt or a replay
+  int64_t tokens_left = 0;    // that it may yet be given
   bool decodes_here = false;  // else it is prefilled for another worker
-  bool urgent = false;        // its state may be copied after this step, so a drafter's should reach `rows_end`
+  bool sends_state = false;   // which takes the drafter's state too, so that must reach `rows_end`
   const SequenceState* room = nullptr;
   DraftState* state = nullptr;
 

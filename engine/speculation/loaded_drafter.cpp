@@ -25,9 +25,8 @@ std::optional<Relaxation> relaxation_of(const EngineOptions& options) {
   if (!(*options.relaxed_delta >= 0 && *options.relaxed_delta <= 1)) {
     throw InputError(fmt::format("--relaxed-delta must be from 0 to 1, not {}", *options.relaxed_delta));
   }
-  if (options.deterministic && !options.fixed_draft) {
-    throw InputError(
-        "--deterministic with relaxed acceptance needs --fixed-draft, as the drafts then change the output");
+  if (options.deterministic) {
+    throw InputError("--deterministic cannot be used with relaxed acceptance, whose output depends on the load");
   }
   return Relaxation{*options.relaxed_topk, static_cast<float>(*options.relaxed_delta)};
 }

@@ -7,6 +7,11 @@ namespace {
 
 /// One pass over this many tokens costs little more than one over a single token.
 constexpr int kToleratedLag = 64;
+/// A larger batch is bound by arithmetic, and so would pay in full for a drafter that keeps up and is not used.
+constexpr size_t kMostIdleSequences = 4;
+/// About how many tokens a drafter takes in, in the time that drafts save on one new token.
+constexpr int kLagWorthATokenOnCpu = 8;
+constexpr int kLagWorthATokenOnGpu = 256;
 
 /// The step's last token may still be on the device.
 int known_end(const DraftRequest& request) {
@@ -24,17 +29,22 @@ ModelDrafter::ModelDrafter(Model& model, const Cache& cache, const StepLimits& l
 void ModelDrafter::draft(std::span<DraftRequest> requests) {
   drafting_.clear();
   int drafting_rows = most_rows_;
-  int patient_rows = most_rows_;  // a long lag, as after a handoff without this state, is made up over several steps
+  int patient_rows = most_rows_;  // a long lag is made up over several steps
+  const int tolerated = std::min(kToleratedLag, most_rows_ / 2);
+  const int64_t worth = cache_.backend().asynchronous() ? kLagWorthATokenOnGpu : kLagWorthATokenOnCpu;
   for (DraftRequest& request : requests) {
     const int lag = lag_of(request);
-    if (request.most > 0 && lag <= drafting_rows) {
+    if (request.sends_state) {
+      catch_up(request, known_end(request));
+    } else if (lag > request.prompt_rows + kToleratedLag + worth * request.tokens_left) {
+      continue;
+    } else if (request.most > 0 && lag <= drafting_rows) {
       drafting_rows -= lag;
       drafting_.push_back(&request);
-    } else if (request.urgent) {
-      catch_up(request, known_end(request));
-    } else if (request.most > 0 || lag >= kToleratedLag) {
-      const int rows = std::min(lag, patient_rows);
-      patient_rows -= rows;
+    } else if (request.most > 0 || request.prompt_rows > 0 ||
+               (lag >= tolerated && requests.size() <= kMostIdleSequences)) {
+      const int rows = std::min(lag, request.prompt_rows + patient_rows);
+      patient_rows -= std::max(rows - request.prompt_rows, 0);
       catch_up(request, request.state->position + rows);
     }
   }

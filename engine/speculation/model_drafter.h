@@ -10,7 +10,8 @@ namespace replisome::engine {
 /// Drafts with a smaller model, whose state is the cache's StateLayout::drafter.
 ///
 /// That state takes in only tokens that are certain. While nothing is drafted it falls behind, and catches up many
-/// tokens at a time, so that a drafter that is of no use costs little.
+/// tokens at a time, so that a drafter that is of no use costs little. A sequence may also start far behind: from a
+/// scored prefix, or after a handoff without this state. That is made up only if enough tokens remain to repay it.
 class ModelDrafter final : public Drafter {
  public:
   /// `spare_slots` has room for the model's Hyena state in as many sequences as draft in one step.

@@ -42,7 +42,7 @@ class StatefulDrafter : public ::testing::TestWithParam<const char*> {
     return options;
   }
 
-  const GenerateRequest request{.prompt = dna(150, 700), .max_new_tokens = 90, .seed = 11};
+  const GenerateRequest request{.prompt = dna(100, 700), .max_new_tokens = 90, .seed = 11};
   const Answer plain = answers_of(options_for(kModel), {request})[0];
   EngineOptions options = with_drafter(options_for(kModel));
 };
@@ -64,12 +64,12 @@ TEST_P(StatefulDrafter, DraftsTheSameFromThePrefixCacheAndInAnyChunks) {
     const Watch again = engine.generate(engine->prepare(request));
     EXPECT_EQ(tally_of(engine, [&] { engine.settle(); }), expected) << scored_first;
     EXPECT_EQ(again->answer, plain);
-    EXPECT_EQ(again->cached_tokens, 149);
+    EXPECT_EQ(again->cached_tokens, 99);
   }
 }
 
 TEST_P(StatefulDrafter, DraftsTheSameAfterAnOutputThatWasCached) {
-  const GenerateRequest longer{.prompt = request.prompt + plain.text + "ACGT", .max_new_tokens = 60, .seed = 12};
+  const GenerateRequest longer{.prompt = request.prompt + plain.text + dna(40), .max_new_tokens = 60, .seed = 12};
   options.prefix_cache = true;
   SteppedEngine fresh(options);
   SteppedEngine engine(options);
@@ -77,7 +77,7 @@ TEST_P(StatefulDrafter, DraftsTheSameAfterAnOutputThatWasCached) {
   const Watch watch = engine.generate(engine->prepare(longer));
   EXPECT_EQ(tally_of(engine, [&] { engine.settle(); }), tally_of(fresh, [&] { answers_of(fresh, {longer}); }));
   EXPECT_EQ(watch->answer, answers_of(options_for(kModel), {longer})[0]);
-  EXPECT_EQ(watch->cached_tokens, 239);
+  EXPECT_EQ(watch->cached_tokens, 189);
 }
 
 TEST_P(StatefulDrafter, TravelsOnlyToItsLikeAndIsNeverNeeded) {
@@ -113,7 +113,7 @@ TEST_P(StatefulDrafter, IsHandedOverBetweenAnyTwoSteps) {
   SteppedEngine engine(options);
   SteppedEngine fresh(options);
   const std::string fingerprint = engine->info().drafter_fingerprint;
-  for (const size_t tokens : {2, 9, 41, 43}) {
+  for (const size_t tokens : {2, 9, 25, 29}) {
     const Watch start = engine.generate(engine->prepare(request));
     engine.turns_until([&] { return start->answer.ids.size() >= tokens; });
     engine->halt(start->id);
@@ -169,6 +169,11 @@ TEST(Speculation, ASmallerModelCatchesUpAfterAHandoffWithoutItsState) {
   const auto [drafted, accepted] = tally_of(engine, [&] { engine.settle(); });
   EXPECT_GT(drafted, 30);
   EXPECT_EQ(accepted, drafted);
+
+  GenerateRequest brief = request;
+  brief.max_new_tokens = 12;
+  receive(engine, engine->prepare(brief), shipment_for(sender, brief, {}));
+  EXPECT_EQ(tally_of(engine, [&] { engine.settle(); }), Tally(0, 0));  // too few tokens to repay it
 }
 
 /// The last step before the end rejects a draft, and the prompt that follows goes on with exactly what was rejected.
@@ -186,9 +191,11 @@ TEST(Speculation, RejectedDraftsStayOutOfThePrefixCache) {
       Adversary::join(options, {whole}, truth, [](int) { return Adversary::Move{0, 7}; });
       SteppedEngine engine(options);
       answers_of(engine, {stopped});
-      for (const char* next : {"CCCC", "GGGG"}) {
+      const std::string& text = truth[0].text;
+      const std::string rejected = (text[tokens] == 'C' ? "G" : "C") + text.substr(tokens + 1, 6);
+      for (const std::string& next : {rejected, text.substr(tokens, 7)}) {
         GenerateRequest longer = whole;
-        longer.prompt += truth[0].text.substr(0, tokens) + next;
+        longer.prompt += text.substr(0, tokens) + next;
         longer.max_new_tokens = 3;
         const Watch watch = engine.generate(engine->prepare(longer));
         engine.settle();
@@ -221,6 +228,29 @@ TEST(Speculation, HandoffsPromptsAndPausesJoinABatchInMidSpeculation) {
   }
   engine.settle();
   for (size_t i = 0; i < requests.size(); ++i) EXPECT_EQ(watches[i]->answer, plain[i]) << i;
+}
+
+TEST(Speculation, AnEngineThatHandsOffToItselfDraftsInOneCacheWhileItPrefillsInTheOther) {
+  const auto requests = mixed_requests(30);
+  const auto plain = answers_of(options_for(kModel), requests);
+  for (const char* draft : {kModel, "heads/evo2-eagle3"}) {
+    EngineOptions options = drafting(options_for(kModel), draft, 3);
+    options.hands_off_to_itself = true;
+    options.prefill_chunk = 30;
+    SteppedEngine engine(options);
+    std::vector<Watch> watches;
+    for (const GenerateRequest& request : requests) {
+      const Shipment shipment = shipment_for(engine, request, engine->info().drafter_fingerprint);
+      watches.push_back(receive(engine, engine->prepare(request), shipment));
+    }
+    engine.turn();
+    engine.turn();
+    engine->cancel(watches.back()->id);
+    engine.settle();
+    for (size_t i = 0; i + 1 < requests.size(); ++i) EXPECT_EQ(watches[i]->answer, plain[i]) << draft << " " << i;
+    EXPECT_GT(engine->load().drafted_tokens, 50);
+    EXPECT_TRUE(engine.empty());
+  }
 }
 
 /// As when its worker is killed, also between two tokens of one step.

@@ -85,6 +85,16 @@ TEST_P(DrafterOn, ChangesNothingWhileItAdapts) {
   options.max_batch = 2;
   Engine engine(options);
   EXPECT_EQ(generate_together(engine, requests), answers_of(options_for(GetParam().model), requests));
+  EXPECT_GT(engine.load().drafted_tokens, 0);
+}
+
+TEST_P(DrafterOn, ChangesNothingInTheSmallestSteps) {
+  EngineOptions options = options_for(GetParam().model);
+  options.prefill_chunk = options.max_batch = 1;
+  const std::vector<GenerateRequest> requests = {mixed_requests(20).front(), mixed_requests(20).back()};
+  SteppedEngine engine(drafting(options, GetParam().draft));
+  EXPECT_EQ(answers_of(engine, requests), answers_of(options, requests));
+  EXPECT_GT(engine->load().drafted_tokens, 0);
 }
 
 constexpr Pair kPairs[] = {{"tiny-ecoli", "ngram"},          {"tiny-ecoli", "tiny-ecoli-draft"},
@@ -107,7 +117,9 @@ TEST_P(SlowDrafterOn, ChangesNothingAtEveryLengthAndInEveryFormat) {
       const auto plain = answers_of(options, requests);
       for (int turn = 0; turn < 3; ++turn) {
         length = length % 15 + 1;
-        EXPECT_EQ(answers_of(drafting(options, GetParam().draft, length), requests), plain) << length;
+        SteppedEngine engine(drafting(options, GetParam().draft, length));
+        EXPECT_EQ(answers_of(engine, requests), plain) << length;
+        EXPECT_GT(engine->load().drafted_tokens, 0);
       }
     }
   }
@@ -124,6 +136,17 @@ TEST(Speculation, NarrowWeightsAndPagesChangeNothing) {
   EXPECT_EQ(answers_of(drafting(options, "heads/evo2-mtp"), requests), plain);
   Adversary::join(options, requests, plain, at_random(7));
   EXPECT_EQ(answers_of(options, requests), plain);
+}
+
+TEST(Speculation, DraftsAreCheckedByTheScanAfterAPrefillByFft) {
+  EngineOptions options = options_for("tiny-ecoli");
+  options.long_conv = LongConv::kFft;
+  const auto requests = mixed_requests(20);
+  const auto plain = answers_of(options, requests);
+  Adversary::join(options, requests, plain, at_random(7));
+  SteppedEngine engine(options);
+  EXPECT_EQ(answers_of(engine, requests), plain);
+  EXPECT_GT(engine->load().accepted_tokens, 30);
 }
 
 /// Any fault in the smaller model's state, positions, filters or noise would show as a rejected token.
@@ -259,6 +282,9 @@ TEST(Speculation, BadDraftersAndOptionsAreRefusedAtTheStart) {
       {"ngram", [](auto& options) { options.relaxed_topk = 2; }, "both"},
       {"ngram", [](auto& options) { options.relaxed_topk = 0, options.relaxed_delta = 0.1; }, "at least 1"},
       {"ngram", [](auto& options) { options.relaxed_topk = 2, options.relaxed_delta = NAN; }, "from 0 to 1"},
+      {"ngram",
+       [](auto& options) { options.relaxed_topk = 2, options.relaxed_delta = 0, options.deterministic = true; },
+       "--deterministic cannot"},
       {"", [](auto& options) { options.draft_tokens = 3; }, "--draft-tokens would have no effect"},
       {"", [](auto& options) { options.fixed_draft = true; }, "--fixed-draft would have no effect"},
       {"", [](auto& options) { options.relaxed_topk = 2, options.relaxed_delta = 0.1; }, "would have no effect"}};
