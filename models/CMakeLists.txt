@@ -1,5 +1,5 @@
 # The program finds the demo model at ../share/replisome from its own folder, built or installed.
-foreach(file config.yml model.pt)
-  configure_file(demo/${file} ${PROJECT_BINARY_DIR}/share/replisome/demo/${file} COPYONLY)
+foreach(file demo/config.yml demo/model.pt demo-head/config.json demo-head/model.safetensors)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/replisome/${file} COPYONLY)
 endforeach()
-install(DIRECTORY demo DESTINATION share/replisome)
+install(DIRECTORY demo demo-head DESTINATION share/replisome)

@@ -25,7 +25,7 @@ from distil.training import head_loss, train
 
 import replisome
 
-MEASURED_PASSES = 7  # the engine's longest draft by default
+DRAFT_TOKENS = 7  # the engine's longest draft by default; at least so many passes are measured
 DNA_VOCABULARY = 16
 TEXT_VOCABULARY = 32000
 
@@ -62,7 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--new-tokens", type=positive, default=128, metavar="N", help="that the model writes after each prompt")
     add("--temperature", type=positive_real, default=1)
     add("--top-k", type=natural, help="default: the model's")
-    add("--passes", type=positive, default=3, metavar="N", help="the length of the drafts that are trained")
+    add("--passes", type=positive, default=DRAFT_TOKENS, metavar="N", help="the length of the drafts that are trained")
     add("--epochs", type=positive, default=4, metavar="N")
     add("--batch", type=positive, default=4, metavar="N", help="sequences a step")
     add("--learning-rate", type=positive_real, help="default: 0.1 over the root of the width")
@@ -72,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.layout == "mtp" and (arguments.layers or arguments.draft_vocabulary):
         parser.error("--layers and --draft-vocabulary are for --layout eagle3")
-    if arguments.new_tokens <= (passes := max(arguments.passes, MEASURED_PASSES)):
+    if arguments.new_tokens <= (passes := max(arguments.passes, DRAFT_TOKENS)):
         parser.error(f"--new-tokens must be more than the {passes} passes that are measured")
     if arguments.prompt_length < 8:
         parser.error("--prompt-length must be at least 8")
@@ -146,7 +146,7 @@ def distil(arguments: argparse.Namespace, target: Target, folder: Path) -> dict[
         progress(line)
     write_head(folder, head, target, layers)
 
-    passes = max(arguments.passes, MEASURED_PASSES)
+    passes = max(arguments.passes, DRAFT_TOKENS)
     measured = {name: measure(head, target, rows, chosen, matrix, passes) for name, chosen in held_out.items()}
     return {name: result and dataclasses.asdict(result) for name, result in measured.items()}
 

@@ -25,7 +25,7 @@ for file in "$program" "$module" "$gpu_test"; do [[ -f $file ]] || fail "$file i
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib/replisome,share/replisome,tests/fixtures}
 cp "$root/tools/bundle/run.sh" "$root/LICENSE" "$bundle"
-cp -r "$root/models/demo" "$bundle/share/replisome"
+cp -r "$root"/models/{demo,demo-head} "$bundle/share/replisome"
 install --strip "$program" "$bundle/bin"
 install --strip "$module" "$bundle/lib/replisome"
 install --strip "$gpu_test" "$bundle/tests"
