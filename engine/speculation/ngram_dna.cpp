@@ -1,6 +1,8 @@
 #include "engine/speculation/ngram_dna.h"
 
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "kernels/noise.h"
 #include "kernels/sampling.h"
@@ -23,20 +25,21 @@ constexpr std::array<DnaTable, 10> kDnaTables = {{
     {4, 1, 0.005F, 0.003F},
     {5, 1, 0.003F, 0.003F},
     {0, 3, 0.02F, 0.02F},
-    {1, 3, 0.02F, 0.02F},
-    {2, 3, 0.02F, 0.02F},
+    {1, 3, 0.03F, 0.02F},
+    {2, 3, 0.03F, 0.02F},
     {3, 3, 0.005F, 0.02F},
 }};
 
 constexpr int kBasesEachCall = 2048;
-constexpr float kPromptWeight = 1;
 constexpr float kFirstSharpness = 3;
 constexpr float kSharpnessStep = 0.02F;
 constexpr float kLeastSharpness = 0.5F;
 constexpr float kMostSharpness = 30;
+constexpr float kMostSharpnessSlope = 3;
 constexpr float kHottest = 100;
+constexpr float kFilteredNoise = -20;
 
-constexpr std::array<int, 1> kCopySeed = {12};
+constexpr std::array<int, 1> kCopySeed = {12};  // bases that must agree to start a copy
 constexpr int kEvidenceEachGrade = 4;
 constexpr int kEvidenceOfMiss = 4;
 constexpr int kLeastEvidence = 8;
@@ -62,6 +65,21 @@ std::array<float, 4> shares_of(std::array<float, 4> scores, float sharpness) {
   for (float& score : scores) total += score = std::exp(sharpness * (score - best));
   for (float& score : scores) score /= total;
   return scores;
+}
+
+/// The lowest of `logits` that the filters keep.
+float least_kept(std::array<float, 4> logits, const kernels::Sampling& sampling) {
+  std::ranges::sort(logits, std::greater());
+  const float least = kernels::least_logit(sampling, logits[0]);
+  int kept = kernels::has_top_k(sampling, 4) ? sampling.top_k : 4;
+  while (logits[kept - 1] < least) --kept;
+  if (kernels::has_top_p(sampling)) {
+    const auto shares = shares_of(logits, 1 / sampling.temperature);
+    const auto first = [&](int count) { return std::accumulate(shares.begin(), shares.begin() + count, 0.0F); };
+    const float enough = sampling.top_p * first(kept);
+    while (kept > 1 && first(kept - 1) >= enough) --kept;
+  }
+  return logits[kept - 1];
 }
 
 }  // namespace
@@ -134,11 +152,14 @@ DnaNgrams::Four DnaNgrams::logits(const NgramContext& context, const Cursor& cur
   return sum;
 }
 
+// The target draws the base for which this is highest.
 DnaNgrams::Four DnaNgrams::with_noise(Four logits, const kernels::Sampling& sampling, int position) const {
   if (kernels::is_greedy(sampling)) return logits;
   const float temperature = std::min(sampling.temperature, kHottest);
+  const float least = least_kept(logits, sampling);
   for (int base = 0; base < 4; ++base) {
-    logits[base] += temperature * static_cast<float>(kernels::gumbel_noise(sampling.seed, position, bases_[base]));
+    const auto noise = static_cast<float>(kernels::gumbel_noise(sampling.seed, position, bases_[base]));
+    logits[base] += temperature * (logits[base] < least ? kFilteredNoise : noise);
   }
   return logits;
 }
@@ -150,15 +171,14 @@ void DnaNgrams::learn_base(const NgramContext& context, int base, const kernels:
   Four scores = logits(context, cursor_);
   if (sampling != nullptr) scores = with_noise(scores, *sampling, position);
   const float sharpness = sampling != nullptr ? sharpness_ : 1;
-  const float weight = sampling != nullptr ? 1 : kPromptWeight;
   const Four shares = shares_of(scores, sharpness);
 
   Four slopes{};
   float curvature = 0;  // in one direction, on average over the three that matter
   float mean_score = 0;
   for (int i = 0; i < 4; ++i) {
-    slopes[i] = weight * sharpness * ((i == base ? 1.0F : 0.0F) - shares[i]);
-    curvature += weight * sharpness * sharpness * shares[i] * (1 - shares[i]) / 3;
+    slopes[i] = sharpness * ((i == base ? 1.0F : 0.0F) - shares[i]);
+    curvature += sharpness * sharpness * shares[i] * (1 - shares[i]) / 3;
     mean_score += shares[i] * scores[i];
   }
   float variance = 0;
@@ -176,7 +196,7 @@ void DnaNgrams::learn_base(const NgramContext& context, int base, const kernels:
     copying.value += copying.variance * damping * slopes[copied];
   }
   if (sampling != nullptr) {
-    const float slope = std::clamp(sharpness * (scores[base] - mean_score), -3.0F, 3.0F);
+    const float slope = std::clamp(sharpness * (scores[base] - mean_score), -kMostSharpnessSlope, kMostSharpnessSlope);
     sharpness_ = std::clamp(sharpness_ * (1 + kSharpnessStep * slope), kLeastSharpness, kMostSharpness);
   }
 }

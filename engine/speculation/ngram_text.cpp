@@ -12,9 +12,12 @@ constexpr std::array<int, 3> kTextOrders = {1, 3, 8};
 constexpr int kMostVoters = kTextOrders.size() * NgramIndex::kWays;
 constexpr int kFewIds = 32;  // up to here, each id has a fair chance
 
-constexpr float kLengthPower = 1.7F;
-constexpr float kUnseenWeight = 5;
-constexpr float kNoiseWeight = 0.6F;
+// Fitted to what a small instruction-tuned Llama writes.
+constexpr float kLengthPower = 1.5F;
+constexpr float kUnseenWeight = 2.5F;  // the vote for all that did not come up
+constexpr float kNoiseWeight = 0.3F;   // below 1, since the target is far surer than the votes are
+constexpr float kUnseenNoise = 0.7F;
+constexpr float kHottestText = 2;
 
 struct Vote {
   Token token;
@@ -47,13 +50,15 @@ NgramGuess TextNgrams::guess(const NgramContext& context, const kernels::Samplin
   const bool few_ids = vocabulary_ <= kFewIds;
   for (Token id = 0; few_ids && id < vocabulary_; ++id) vote(id, kUnseenWeight);
 
-  const float noise_weight = kernels::is_greedy(sampling) ? 0 : std::min(sampling.temperature, 2.0F) * kNoiseWeight;
+  // The target's filters are left out: votes do not say where a token ranks among all ids.
+  const float temperature = kernels::is_greedy(sampling) ? 0 : std::min(sampling.temperature, kHottestText);
+  const float noise_weight = few_ids ? temperature : temperature * kNoiseWeight;
   float total = few_ids ? 0 : kUnseenWeight;
   Vote best{0, 0};
   for (Vote& candidate : std::span(votes).first(candidates)) {
     if (noise_weight > 0) {
       const auto noise = static_cast<float>(kernels::gumbel_noise(sampling.seed, sampling.position, candidate.token));
-      candidate.weight *= std::exp(noise_weight * (noise - 1));
+      candidate.weight *= std::exp(noise_weight * (noise - kUnseenNoise));
     }
     total += candidate.weight;
     if (candidate.weight > best.weight) best = candidate;
