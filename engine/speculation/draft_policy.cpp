@@ -7,8 +7,8 @@
 namespace replisome::engine {
 namespace {
 
-constexpr float kFirstRate = 0.7F;      // before any outcome
-constexpr float kFirstWeight = 2;       // in tokens
+constexpr float kFirstRate = 0.5F;      // before any outcome
+constexpr float kFirstWeight = 1;       // in tokens
 constexpr float kEveryonesWeight = 4;   // in a sequence's estimate, in tokens
 constexpr float kSequenceMemory = 24;   // steps
 constexpr float kEveryonesMemory = 64;  // outcomes
@@ -18,7 +18,8 @@ constexpr float kLeastGain = 0.02F;     // of a row
 constexpr double kLeastSpeedUp = 1.02;  // of a step
 constexpr double kCheapReach = 0.01;    // of a plain step, for each token
 
-constexpr int kFirstProbeGap = 8;
+constexpr int kFirstProbeGap = 16;       // steps
+constexpr double kShortestProbeGap = 4;  // for probes that cost next to nothing
 constexpr int kLongestProbeGap = 1024;
 constexpr double kProbeBudget = 0.005;  // of the time, in the long run
 constexpr float kSurpriseMargin = 0.3F;
@@ -31,8 +32,8 @@ float faded_after(int64_t steps) { return std::exp(static_cast<float>(-steps) / 
 
 DraftPolicy::DraftPolicy(const Limits& limits) : limits_(limits), probe_gap_(kFirstProbeGap) {
   limits_.most_tokens = std::min(limits.most_tokens, StepCosts::kMostTokens);
-  everyone_.tried_ = everyone_.promised_ = kFirstWeight;
-  everyone_.passed_ = kFirstWeight * kFirstRate;
+  everyone_.tried_ = kFirstWeight;
+  everyone_.passed_ = everyone_.promised_ = kFirstWeight * kFirstRate;
 }
 
 int DraftPolicy::reach(std::span<const Candidate> batch) {
@@ -41,15 +42,16 @@ int DraftPolicy::reach(std::span<const Candidate> batch) {
   reach_before_ = reach_;
   if (sequences == 0 || sequences >= limits_.most_rows || limits_.most_tokens <= 0) return reach_ = 0;
   if (limits_.fixed) return reach_ = limits_.most_tokens;
+  if (costs_.needs_plain_step(sequences)) return reach_ = 0;
 
   reach_ = best_reach(batch);
   if (reach_ > 0) {
     probe_gap_ = std::max(kFirstProbeGap, probe_gap_ - probe_gap_ / 8);
-    idle_steps_ = 0;
-    surprise_ = 0;
   } else if (probe_is_due(sequences)) {
     reach_ = 1;
     probe_end_ = step_ + 2;
+  }
+  if (reach_ > 0) {
     idle_steps_ = 0;
     surprise_ = 0;
   }
@@ -64,10 +66,10 @@ void DraftPolicy::trim(std::span<const Candidate> batch) {
     if (batch[i].draft == nullptr) continue;
     const Draft& draft = *batch[i].draft;
     if (draft.size() > 0) rated_ = !draft.chances.empty();
-    const float trust = estimate(*batch[i].acceptance).trust;
+    const auto [rate, trust] = estimate(*batch[i].acceptance);
     float gain = 1;
     for (int depth = 0; depth < std::min(draft.size(), limits_.most_tokens); ++depth) {
-      if (!limits_.fixed) gain *= std::min(kMostChance, trust * promise(draft, depth));
+      if (!limits_.fixed) gain *= std::min(kMostChance, rated_ ? trust * promise(draft, depth) : rate);
       rows_.push_back({gain, depth, i});
     }
   }
@@ -101,7 +103,7 @@ void DraftPolicy::note_outcome(Acceptance& acceptance, const Draft& checked, int
   if (tried == 0) return;
   float promised = 0;
   for (int depth = 0; depth < tried; ++depth) promised += promise(checked, depth);
-  surprise_ += (accepted > 0 ? 1.0F : 0.0F) - estimate(acceptance).rate * offered_ - kSurpriseMargin;
+  surprise_ += (accepted > 0 ? 1.0F : 0.0F) - estimate(acceptance).rate - kSurpriseMargin;
 
   const auto add_to = [&](Acceptance& sums, float kept) {
     sums.tried_ = sums.tried_ * kept + static_cast<float>(tried);
@@ -114,7 +116,7 @@ void DraftPolicy::note_outcome(Acceptance& acceptance, const Draft& checked, int
 }
 
 void DraftPolicy::note_cost(const Cost& cost) {
-  if (cost.sequences > 0 && cost.seconds > 0) costs_.note(cost.sequences, cost.reach, cost.checked, cost.seconds);
+  if (cost.sequences > 0) costs_.note(cost.sequences, cost.reach, cost.checked, cost.seconds);
 }
 
 // A sequence that is left without drafts forgets why, and so is tried again.
@@ -177,9 +179,9 @@ int DraftPolicy::best_reach(std::span<const Candidate> batch) {
 }
 
 bool DraftPolicy::probe_is_due(int sequences) {
-  if (surprise_ > 0) return true;
+  if (surprise_ > 0) return true;  // the last one went well
   const double affordable_gap = (costs_.expected(sequences, 1, sequences) - 1) / kProbeBudget;
-  if (++idle_steps_ < std::min<double>(probe_gap_, std::max<double>(kFirstProbeGap, affordable_gap))) return false;
+  if (++idle_steps_ < std::min<double>(probe_gap_, std::max(kShortestProbeGap, affordable_gap))) return false;
   probe_gap_ = std::min(2 * probe_gap_, kLongestProbeGap);
   return true;
 }

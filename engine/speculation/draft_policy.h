@@ -73,7 +73,7 @@ class DraftPolicy {
 
   Estimate estimate(const Acceptance& acceptance) const;
   void rank_rows();
-  /// How many of the ranked rows, of those within `depth`, are best checked, if only `share` of them will be drafted.
+  /// How many of the ranked rows within `depth` are best checked, if only `share` of them will be drafted.
   Plan best_plan(int sequences, int reach, int depth, float share) const;
   int best_reach(std::span<const Candidate> batch);
   bool probe_is_due(int sequences);

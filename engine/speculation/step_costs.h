@@ -23,7 +23,10 @@ class StepCosts {
 
   StepCosts();
 
+  /// `seconds` is 0 where there is no clock.
   void note(int sequences, int reach, int checked, double seconds);
+  /// Everything is measured against plain steps, so one is needed now and then, at growing intervals.
+  bool needs_plain_step(int sequences) const;
 
   double expected(int sequences, int reach, int checked) const;
   /// Up to `tokens`. Costs are at the low end of what the timings allow, so that what may be better gets tried.
@@ -42,7 +45,10 @@ class StepCosts {
     std::array<Terms, kTerms> covariance{};
     std::bitset<kernels::kWidestWindow * kernels::kWidestWindow> seen;  // by reach and tokens checked
     int sequences = 0;                                                  // of the last step
-    double last_miss = 0;                                               // its error, if that was far out
+    int slow_steps = 0;                                                 // in a row, and far out
+    bool fitted_plain = false;                                          // the last that was not far out was plain
+    int since_plain = 0;                                                // steps
+    int plain_gap = 0;
   };
 
   struct Forecast {
@@ -54,6 +60,7 @@ class StepCosts {
   static constexpr int kSizes = 10;
   static int size_class(int sequences);
   static void add_doubt(Fit& fit, int size, double share);
+  static void correct(Fit& fit, int size, int reach, double tokens, double seconds);
   static Forecast forecast(const Fit& fit, int reach, double tokens);
 
   std::array<Fit, kSizes> fits_;
