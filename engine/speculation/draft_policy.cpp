@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <utility>
 
 namespace replisome::engine {
 namespace {
@@ -130,17 +130,18 @@ DraftPolicy::Estimate DraftPolicy::estimate(const Acceptance& acceptance) const 
 
 // A draft's tokens stay in order, and equal drafts are cut evenly.
 void DraftPolicy::rank_rows() {
-  std::ranges::sort(rows_, {}, [](const Row& row) { return std::tuple(-row.gain, row.depth, row.sequence); });
+  std::ranges::sort(rows_, [](const Row& a, const Row& b) {
+    return a.gain != b.gain ? a.gain > b.gain : std::pair(a.depth, a.sequence) < std::pair(b.depth, b.sequence);
+  });
 }
 
 DraftPolicy::Plan DraftPolicy::best_plan(int sequences, int reach, int depth, float share) const {
   const StepCosts::Curve curve = costs_.hoped_for(sequences, reach, depth);
-  const double weight = 1.0 / sequences;
-  const auto speed = [&](int rows, double gain) {
-    // At small batches some steps have all of their rows and the others none.
-    const double busy = std::min(1.0, double{share} * sequences);
-    return (1 + gain * share * weight) / std::lerp(curve.at(0), curve.at(rows * share * weight / busy), busy);
-  };
+  const double weight = double{share} / sequences;
+  // At small batches some steps have all of their rows and the others none.
+  const double busy = std::min(1.0, double{share} * sequences);
+  const double idle_cost = (1 - busy) * curve.at(0);
+  const double tokens_each_row = weight / busy;
   Plan best{.speed = 1 / curve.at(0)};
   int rows = 0;
   double gain = 0;
@@ -148,7 +149,9 @@ DraftPolicy::Plan DraftPolicy::best_plan(int sequences, int reach, int depth, fl
     if (row.depth >= depth) continue;
     if (row.gain < kLeastGain || static_cast<float>(++rows) * share > limits_.most_rows - sequences) break;
     gain += row.gain;
-    if (const double with_it = speed(rows, gain); with_it > best.speed) best = {rows, with_it};
+    const double tokens = 1 + gain * weight;
+    const double cost = idle_cost + busy * curve.at(rows * tokens_each_row);
+    if (tokens > best.speed * cost) best = {rows, tokens / cost};
   }
   return best;
 }

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kFewestBuckets = 256;
 constexpr size_t kMostBuckets = size_t{1} << 17;
 constexpr size_t kEntriesEachBucket = 2;  // at most, on average
-constexpr int kEntriesEachCall = 4096;
+constexpr int kEntriesEachCall = 2048;
 
 }  // namespace
 

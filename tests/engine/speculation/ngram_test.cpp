@@ -221,9 +221,9 @@ TEST(NgramModel, TakesInALongPromptFromItsEndAndForgetsItsStart) {
     repeat_part(tokens, source, 20);
     return first_draft(tokens, kGreedily, 3, calls_to_learn).tokens == part_of(tokens, source + 20, 3);
   };
-  EXPECT_TRUE(copies_from(1000, 1));
+  EXPECT_TRUE(copies_from(500, 1));
   EXPECT_FALSE(copies_from(50000, 1));
-  EXPECT_TRUE(copies_from(50000, 50));
+  EXPECT_TRUE(copies_from(50000, 100));
   EXPECT_FALSE(copies_from(900000, 1000));
 }
 
