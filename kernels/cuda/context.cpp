@@ -25,6 +25,16 @@ Memory allocate_device(size_t bytes) {
   return {static_cast<std::byte*>(block), cudaFree};
 }
 
+void require_a_usable(const Batch& batch) {
+  if (batch.window > kWidestWindow) {
+    throw std::invalid_argument(
+        fmt::format("a window of {} rows is over the limit of {}", batch.window, kWidestWindow));
+  }
+  if (!is_replayable(batch) && batch.spans_on_host == nullptr) {
+    throw std::invalid_argument("a ragged batch needs its spans on the host too");
+  }
+}
+
 void Scratch::grow(size_t bytes) {
   check(cudaStreamSynchronize(context_.stream), "the work before an allocation");
   if (memory_) ++context_.scratch_moves;

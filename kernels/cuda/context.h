@@ -14,6 +14,12 @@ void check(cudaError_t status, std::string_view what);
 /// Aligned to 256 bytes. Throws if it does not fit, with the bytes needed and the bytes free.
 Memory allocate_device(size_t bytes);
 
+/// Whether only the device knows its spans, so that its step may be a graph.
+constexpr bool is_replayable(const Batch& batch) { return batch.decoding() || batch.checking(); }
+
+/// Throws if the kernels cannot take it.
+void require_a_usable(const Batch& batch);
+
 /// What every operation's launcher needs.
 struct Context {
   Gpu gpu;

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/copies.h"
+#include "kernels/cuda/drafts.h"
 #include "kernels/cuda/gather.h"
 #include "kernels/cuda/graphs.h"
 #include "kernels/cuda/hyena/hyena.h"
@@ -56,6 +57,8 @@ class CudaBackend final : public Backend {
     return std::max(sequences, std::min(Graphs::bucket_of(sequences), context_.options.max_sequences));
   }
 
+  bool replays_steps() const override { return context_.options.graphs; }
+
   std::string failure() const override {
     const std::lock_guard lock(failure_mutex_);
     return failure_;
@@ -81,8 +84,7 @@ class CudaBackend final : public Backend {
   }
 
   void run_step(const StepShape& shape, const std::function<void()>& operations) override {
-    const bool decoding = shape.rows == shape.sequences && shape.logit_rows == shape.rows;
-    if (decoding && context_.options.graphs) return graphs_.run(shape, operations);
+    if (context_.options.graphs) return graphs_.run(shape, operations);
     operations();
   }
 
@@ -103,10 +105,16 @@ class CudaBackend final : public Backend {
   void sample(const SampleOp& op) override { sampler_.run(op); }
   void score(const ScoreOp& op) override { run_score(context_, op); }
 
+  void commit(std::span<const HyenaOp> layers) override { hyena_.commit(layers); }
+  void accept(const AcceptOp& op) override { run_accept(context_, op); }
+  void relax(const RelaxOp& op) override { run_relax(context_, op); }
+  void advance(const AdvanceOp& op) override { run_advance(context_, op); }
+  void spread(const SpreadOp& op) override { run_spread(context_, op); }
+
  private:
-  /// A decoding step is short and may be a graph, so it gets no marks.
+  /// A decoding or checking step is short and may be a graph, so it gets no marks.
   void mark_layer(const Batch& batch) {
-    if (!batch.decoding()) milestones_.mark(context_.stream);
+    if (!is_replayable(batch)) milestones_.mark(context_.stream);
   }
 
   Stream stream_ = make_stream();

@@ -7,7 +7,7 @@
 
 namespace replisome::kernels::cuda {
 
-/// Decoding steps as CUDA graphs, one for each shape.
+/// Decoding and checking steps as CUDA graphs, one for each shape.
 class Graphs {
  public:
   explicit Graphs(const Context& context) : context_(context) {}

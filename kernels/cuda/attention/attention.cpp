@@ -19,6 +19,8 @@ namespace {
 constexpr int kDecodeBlocksPerMultiprocessor = 3;
 /// The keys and values that the second-level cache is trusted to keep.
 constexpr size_t kCachedBytes = size_t{32} << 20;
+/// There is always room to split batches of short spans that have this many rows, counting each span as the longest.
+constexpr int kLeastSplitRows = 128;
 
 void validate(const AttentionOp& op) {
   if (op.head_size != 64 && op.head_size != 128) {
@@ -32,19 +34,17 @@ void validate(const AttentionOp& op) {
     throw std::invalid_argument(
         fmt::format("attention with {} heads cannot take batches of up to {} pages", op.heads, op.batch.most_pages));
   }
-  if (!op.batch.decoding() && op.batch.spans_on_host == nullptr) {
-    throw std::invalid_argument("attention needs a ragged batch's spans on the host too");
-  }
+  require_a_usable(op.batch);
 }
 
-DecodeLaunch plan_decode(const Context& context, const AttentionOp& op) {
-  const int group = op.heads / op.kv_heads;
-  const int teams = op.kv_heads * divide_up(group, kMmaRows);
+DecodeLaunch plan_decode(const Context& context, const AttentionOp& op, int window) {
+  const int teams = op.kv_heads * teams_of_group(op, window);
   return {.op = op,
           .score_scale = score_scale(op),
+          .window = window,
           .blocks = std::min(context.gpu.multiprocessors * kDecodeBlocksPerMultiprocessor, op.batch.most_pages * teams),
           .teams = teams,
-          .team_heads = std::min(group, kMmaRows),
+          .team_queries = std::min(window * (op.heads / op.kv_heads), kMmaRows),
           .deterministic = context.options.deterministic};
 }
 
@@ -68,12 +68,27 @@ PrefillLaunch plan_prefill(const Context& context, const AttentionOp& op, std::s
           .deterministic = context.options.deterministic};
 }
 
-/// For any batch of that many sequences and rows. The two kernels run in turn, and so share the room.
-size_t most_partials(const DecodeLaunch& decode, size_t sequences, size_t rows) {
-  if (!decode.deterministic) return (decode.blocks + sequences * decode.teams) * decode.team_heads;
+/// For any batch of that many sequences.
+size_t partials_of(const DecodeLaunch& decode, int sequences) {
+  const size_t reads = static_cast<size_t>(sequences) * decode.teams;
+  if (!decode.deterministic) return (decode.blocks + reads) * decode.team_queries;
   // Segments grow with the position, so equal lengths make the most of them, but for one begun in each sequence.
-  const size_t segments = segments_in(divide_up(decode.op.batch.most_pages, static_cast<int>(sequences))) + 1;
-  return std::max(sequences * segments * decode.teams * decode.team_heads, rows * decode.op.heads);
+  return reads * (segments_in(divide_up(decode.op.batch.most_pages, sequences)) + 1) * decode.team_queries;
+}
+
+/// For any batch of the options; for checking batches, those with no more rows than this one. The kernels run in turn,
+/// and so share the room.
+size_t most_partials(const Context& context, const AttentionOp& op) {
+  const Batch& batch = op.batch;
+  const int sequences = std::max(context.options.max_sequences, batch.sequences);
+  const int rows = std::max(context.options.max_rows, batch.rows);
+  size_t most = partials_of(plan_decode(context, op, 1), sequences);
+  if (context.options.deterministic) most = std::max(most, static_cast<size_t>(rows) * op.heads);
+  const int split_rows = std::max(kLeastSplitRows, batch.checking() ? batch.sequences * batch.window : 0);
+  for (int window = 2; window <= kWidestWindow; ++window) {
+    most = std::max(most, partials_of(plan_decode(context, op, window), std::min(split_rows / window, sequences)));
+  }
+  return most;
 }
 
 }  // namespace
@@ -83,23 +98,34 @@ void Attention::run(const AttentionOp& op) {
   const Batch& batch = op.batch;
   if (batch.rows == 0) return;
   paged::validate(op);
+  if (op.store_only) return paged::launch_rotation(context_, op, 1);
 
-  paged::DecodeLaunch decode = paged::plan_decode(context_, op);
+  const size_t room = paged::most_partials(context_, op);
+  void* const partials = partials_.at_least<std::byte>(
+      room * (op.head_size == 64 ? sizeof(paged::Partial<64>) : sizeof(paged::Partial<128>)));
   const size_t sequences = std::max(context_.options.max_sequences, batch.sequences);
-  const size_t partials = paged::most_partials(decode, sequences, std::max(context_.options.max_rows, batch.rows));
-  decode.partials = partials_.at_least<std::byte>(
-      partials * (op.head_size == 64 ? sizeof(paged::Partial<64>) : sizeof(paged::Partial<128>)));
-  decode.arrivals = arrivals_.at_least<int32_t>(sequences * decode.teams);
-  if (batch.decoding()) return paged::launch_decode(context_, decode);
+  auto* const arrivals = arrivals_.at_least<int32_t>(sequences * op.heads);
+  const auto attend_short_spans = [&](int window) {
+    paged::DecodeLaunch decode = paged::plan_decode(context_, op, window);
+    decode.partials = partials;
+    decode.arrivals = arrivals;
+    if (window > 1) paged::launch_rotation(context_, op, 1);
+    paged::launch_decode(context_, decode);
+  };
+  if (is_replayable(batch)) return attend_short_spans(batch.window);
 
   const std::span spans(batch.spans_on_host, batch.sequences);
-  paged::PrefillLaunch prefill = paged::plan_prefill(context_, op, spans);
-  prefill.partials = decode.partials;
-  paged::launch_rotation(context_, op);
-  paged::launch_prefill(context_, prefill);
-  if (std::any_of(spans.begin(), spans.end(), [](const Span& span) { return span.rows == 1; })) {
-    paged::launch_decode(context_, decode);
+  const auto [shortest, longest] = std::ranges::minmax(spans, {}, &Span::rows);
+  // The prefill kernel would leave each head's pages to one block.
+  if (longest.rows <= kWidestWindow &&
+      paged::partials_of(paged::plan_decode(context_, op, longest.rows), batch.sequences) <= room) {
+    return attend_short_spans(longest.rows);
   }
+  paged::PrefillLaunch prefill = paged::plan_prefill(context_, op, spans);
+  prefill.partials = partials;
+  paged::launch_rotation(context_, op, 2);
+  paged::launch_prefill(context_, prefill);
+  if (shortest.rows <= 1) attend_short_spans(1);
 }
 
 }  // namespace replisome::kernels::cuda

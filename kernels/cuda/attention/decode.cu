@@ -4,9 +4,10 @@
 #include "kernels/cuda/attention/shares.h"
 #include "kernels/cuda/attention/softmax.h"
 
-// Attention for spans of one row, bound by the reading of their pages. The rows of an mma are a team's heads. Each warp
-// scores a quarter of a page's keys and, with all of the scores, mixes a quarter of the values' columns. Meanwhile the
-// next three halves of pages are on their way. The last block to finish its part of a read merges the pieces.
+// Attention for spans of one row or a few, bound by the reading of their pages. The rows of an mma are a team's
+// queries. Each warp scores a quarter of a page's keys and, with all of the scores, mixes a quarter of the values'
+// columns. Meanwhile the next three halves of pages are on their way. The last block to finish its part of a read
+// merges the pieces.
 namespace replisome::kernels::cuda::paged {
 namespace {
 
@@ -23,12 +24,11 @@ class Reader {
  public:
   __device__ __forceinline__ Reader(const DecodeLaunch& decode, const Stretch& stretch)
       : decode_(decode), op_(decode.op), stretch_(stretch), span_(op_.batch.spans[stretch.sequence]) {
-    const int group = op_.heads / op_.kv_heads;
-    const int teams_of_group = divide_up(group, kMmaRows);
-    const int heads_before = stretch.team % teams_of_group * kMmaRows;
-    kv_head_ = stretch.team / teams_of_group;
-    first_head_ = kv_head_ * group + heads_before;
-    heads_ = min(group - heads_before, kMmaRows);
+    const int teams = teams_of_group(op_, span_.rows);
+    group_ = op_.heads / op_.kv_heads;
+    kv_head_ = stretch.team / teams;
+    first_query_ = stretch.team % teams * kMmaRows;
+    queries_ = min(span_.rows * group_ - first_query_, kMmaRows);
   }
 
   /// `frequency` is that of this thread's pair().
@@ -36,11 +36,11 @@ class Reader {
     const std::byte* const first = keys_at(stretch_.first_page);
     const std::byte* const second = keys_at(stretch_.first_page + 1);
     const Rotation rotation = rotation_at(span_.position, op_.position_scale, frequency);
-    if (stretch_.end_page == stretch_.pages) store_token(rotation);
+    if (rotates() && stretch_.end_page == stretch_.pages) store_token(rotation);
     fetch_keys(stretch_.first_page, first);
     fetch_values(stretch_.first_page, first);
     fetch_keys(stretch_.first_page + 1, second);
-    rotate_queries(rotation);
+    load_queries(rotation);
     attend(second);
     if (is_last_to_arrive()) merge_pieces();
   }
@@ -49,17 +49,27 @@ class Reader {
 
  private:
   static constexpr int kPairs = kHeadSize / 2;
+  static constexpr int kQueryThreads = kThreads / kMmaRows;
   static constexpr int kWarpKeys = kPageTokens / kWarps;
   static constexpr int kWarpColumns = kHeadSize / kWarps;
 
   __device__ __forceinline__ static DecodeShared<kHeadSize, kFp8>& shared() {
     return shared_memory<DecodeShared<kHeadSize, kFp8>>();
   }
-  __device__ __forceinline__ Partial<kHeadSize>& partial(int piece, int head) const {
-    const size_t index = static_cast<size_t>(stretch_.first_piece + piece) * decode_.team_heads + head;
+  __device__ __forceinline__ Partial<kHeadSize>& partial(int piece, int query) const {
+    const size_t index = static_cast<size_t>(stretch_.first_piece + piece) * decode_.team_queries + query;
     return static_cast<Partial<kHeadSize>*>(decode_.partials)[index];
   }
-  __device__ __forceinline__ int tokens_from(int page) const { return span_.position + 1 - page * kPageTokens; }
+  __device__ __forceinline__ bool rotates() const { return decode_.window == 1; }
+  /// Within the span, of one of the team's queries.
+  __device__ __forceinline__ int row_of(int query) const { return rotates() ? 0 : (first_query_ + query) / group_; }
+  __device__ __forceinline__ int head_of(int query) const {
+    return (kv_head_ - row_of(query)) * group_ + first_query_ + query;
+  }
+  /// That the span's last row sees.
+  __device__ __forceinline__ int tokens_from(int page) const {
+    return span_.position + span_.rows - page * kPageTokens;
+  }
   /// Past the read's end, those of its last page.
   __device__ __forceinline__ std::byte* keys_at(int page) const {
     return keys_of<kHeadSize, kFp8>(op_, op_.batch.pages[span_.first_page + min(page, stretch_.pages - 1)], kv_head_);
@@ -99,17 +109,30 @@ class Reader {
     __syncthreads();
   }
 
-  __device__ __forceinline__ void rotate_queries(const Rotation& rotation) const {
-    constexpr int kHeadsAtOnce = kThreads / kPairs;
+  /// Spare rows of the mma repeat the last query, and are never saved.
+  __device__ __forceinline__ void load_queries(const Rotation& rotation) const {
+    const auto input = [&](int query) {
+      query = min(query, queries_ - 1);
+      return input_of<kHeadSize>(op_, span_.first_row + row_of(query), head_of(query));
+    };
+    if (!rotates()) {
+      const int query = static_cast<int>(threadIdx.x / kQueryThreads);
+      const Bf16* from = input(query);
 #pragma unroll
-    for (int heads_before = 0; heads_before < kMmaRows; heads_before += kHeadsAtOnce) {
-      const int head = heads_before + static_cast<int>(threadIdx.x / kPairs);
-      const Bf16* from = input_of<kHeadSize>(op_, span_.first_row, first_head_ + min(head, heads_ - 1));
-      float first = widen(from[pair()]);  // spare rows repeat the last head, and are never saved
-      float second = widen(from[kPairs + pair()]);
+      for (int done = 0; done < kHeadSize; done += kQueryThreads * kRun) {
+        const int column = done + static_cast<int>(threadIdx.x % kQueryThreads * kRun);
+        store_run(&shared().queries.at(query, column), load_run(from + column));
+      }
+      return;
+    }
+#pragma unroll
+    for (int done = 0; done < kMmaRows; done += kThreads / kPairs) {
+      const int query = done + static_cast<int>(threadIdx.x / kPairs);
+      float first = widen(input(query)[pair()]);
+      float second = widen(input(query)[kPairs + pair()]);
       rotation.apply(first, second);
-      shared().queries.at(head, pair()) = narrow(first);
-      shared().queries.at(head, kPairs + pair()) = narrow(second);
+      shared().queries.at(query, pair()) = narrow(first);
+      shared().queries.at(query, kPairs + pair()) = narrow(second);
     }
   }
 
@@ -134,14 +157,18 @@ class Reader {
         fetch_keys(page + 2, after_next);
         PageScores<1> scores;
         collect_scores(scores);
-        if (tokens_from(page) < kPageTokens) hide_future(scores, tokens_from(page), 0);
+        const int visible = tokens_from(page) - span_.rows + 1;  // to the span's first row
+        if (visible < kPageTokens) {
+          const int row = row_of(lane_group());
+          hide_future(scores, visible + row, row_of(lane_group() + 8) - row);
+        }
         softmax.add_page(scores, shared().values.tile(page), warp_index() * kWarpColumns, decode_.score_scale);
         next = after_next;
       }
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const int head = lane_group() + 8 * half;
-        if (head < heads_) softmax.save(partial(piece, head), 0, half, warp_index() * kWarpColumns);
+        const int query = lane_group() + 8 * half;
+        if (query < queries_) softmax.save(partial(piece, query), 0, half, warp_index() * kWarpColumns);
       }
     }
   }
@@ -190,7 +217,7 @@ class Reader {
     constexpr int kHeadThreads = kHeadSize / 4;
     constexpr int kPiecesAtOnce = 12;  // loaded before the first is used
     const int column = static_cast<int>(threadIdx.x % kHeadThreads * 4);
-    for (int head = static_cast<int>(threadIdx.x / kHeadThreads); head < heads_; head += kThreads / kHeadThreads) {
+    for (int query = static_cast<int>(threadIdx.x / kHeadThreads); query < queries_; query += kThreads / kHeadThreads) {
       float top = -FLT_MAX;
       float total = 0;
       float4 mixed = make_float4(0, 0, 0, 0);
@@ -200,7 +227,7 @@ class Reader {
         float4 mixes[kPiecesAtOnce];
 #pragma unroll
         for (int i = 0; i < kPiecesAtOnce; ++i) {
-          const Partial<kHeadSize>& piece = partial(min(first + i, stretch_.pieces - 1), head);
+          const Partial<kHeadSize>& piece = partial(min(first + i, stretch_.pieces - 1), query);
           tops[i] = __ldcg(&piece.top);
           totals[i] = __ldcg(&piece.total);
           mixes[i] = __ldcg(reinterpret_cast<const float4*>(piece.mixed + column));
@@ -215,7 +242,7 @@ class Reader {
                               merger.sum(mixed.z, mixes[i].z), merger.sum(mixed.w, mixes[i].w));
         }
       }
-      *reinterpret_cast<uint2*>(output_of<kHeadSize>(op_, span_.first_row, first_head_ + head) + column) =
+      *reinterpret_cast<uint2*>(output_of<kHeadSize>(op_, span_.first_row + row_of(query), head_of(query)) + column) =
           make_uint2(output_pair(mixed.x, mixed.y, total), output_pair(mixed.z, mixed.w, total));
     }
   }
@@ -224,9 +251,10 @@ class Reader {
   const AttentionOp& op_;
   const Stretch& stretch_;
   Span span_;
+  int group_;
   int kv_head_;
-  int first_head_;
-  int heads_;
+  int first_query_;
+  int queries_;
 };
 
 /// From the last block down, as those are the ones that may have no share.
@@ -243,18 +271,18 @@ __device__ __forceinline__ void zero_padding_rows(const AttentionOp& op) {
 }
 
 template <int kHeadSize, bool kFp8>
-__global__ void __launch_bounds__(kThreads, 3) attend_single_rows(const DecodeLaunch decode) {
+__global__ void __launch_bounds__(kThreads, 3) attend_few_rows(const DecodeLaunch decode) {
   const float frequency = decode.op.frequencies[Reader<kHeadSize, kFp8>::pair()];
   Share share(decode);
   for (Stretch stretch{}; share.next(decode, stretch);) {
     if (stretch.first_page < stretch.end_page) Reader<kHeadSize, kFp8>(decode, stretch).run(frequency);
   }
-  zero_padding_rows<kHeadSize>(decode.op);
+  if (decode.op.batch.decoding()) zero_padding_rows<kHeadSize>(decode.op);
 }
 
 template <int kHeadSize, bool kFp8>
 void launch_decode_of(const Context& context, const DecodeLaunch& decode) {
-  launch<DecodeShared<kHeadSize, kFp8>>(context, "attention's decode", attend_single_rows<kHeadSize, kFp8>,
+  launch<DecodeShared<kHeadSize, kFp8>>(context, "attention's decode", attend_few_rows<kHeadSize, kFp8>,
                                         dim3(decode.blocks), kThreads, decode);
 }
 

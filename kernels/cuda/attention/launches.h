@@ -27,23 +27,31 @@ struct PrefillLaunch {
   void* partials = nullptr;  // [rows][heads], if deterministic
 };
 
-/// A team is the query heads that share one read of a KV head's pages: all of them, or as many as one mma holds.
+/// A span's queries of one KV head are numbered [row][head of the group]. A team is those that share one read of that
+/// head's pages: all of them, or as many as one mma holds.
+constexpr int teams_of_group(const AttentionOp& op, int rows) {
+  return (rows * (op.heads / op.kv_heads) + kMmaRows - 1) / kMmaRows;
+}
+
 struct DecodeLaunch {
   AttentionOp op;
   float score_scale = 0;
+  int window = 1;  // longer spans are left alone
   int blocks = 0;
-  int teams = 0;       // of a row
-  int team_heads = 0;  // at most
+  int teams = 0;         // of a span, at most
+  int team_queries = 0;  // at most
   bool deterministic = false;
-  void* partials = nullptr;     // [pieces][team_heads]
+  void* partials = nullptr;     // [pieces][team_queries]
   int32_t* arrivals = nullptr;  // [sequences][teams]: the pages done, and zero between launches
 };
 
-/// For spans of several rows: rotates the queries in place, and writes the rotated keys and the values to their pages.
-void launch_rotation(const Context& context, const AttentionOp& op);
-/// For the same spans, after that.
+/// For spans of `least_rows` or more: rotates the queries in place, and writes the rotated keys and the values to their
+/// pages.
+void launch_rotation(const Context& context, const AttentionOp& op, int least_rows);
+/// For spans of several rows, after that.
 void launch_prefill(const Context& context, const PrefillLaunch& prefill);
-/// All of the operation for spans of one row and for padding.
+/// With a window of 1, all of the operation for spans of one row and for padding. With a wider one it only attends,
+/// after the rotation.
 void launch_decode(const Context& context, const DecodeLaunch& decode);
 
 }  // namespace replisome::kernels::cuda::paged

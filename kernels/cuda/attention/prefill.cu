@@ -142,7 +142,7 @@ __device__ __forceinline__ void attend_page(PrefillSoftmax<kHeadSize>& softmax, 
     fetch_ahead<kHeadSize, kFp8>(op, page + 1, page_number);
   }
   const int visible = tokens_left() - which.rows + 1;  // to the block's first row
-  if (visible < kPageTokens) hide_future(scores, visible + warp_index() * kWarpRows, 1);
+  if (visible < kPageTokens) hide_future(scores, visible + warp_index() * kWarpRows + lane_group(), 8);
   softmax.add_page(scores, shared.values.tile(page), 0, prefill.score_scale);
 }
 

@@ -14,16 +14,23 @@ struct RowRotations {
   Rotation of_pair[kHeadSize / 2];
 };
 
+struct RotationLaunch {
+  AttentionOp op;
+  int least_rows;
+};
+
 /// A block for each row. A thread takes the same run of pairs in every head that it visits.
 template <int kHeadSize, bool kFp8>
-__global__ void __launch_bounds__(kRotationThreads) rotate_and_store(const AttentionOp op) {
+__global__ void __launch_bounds__(kRotationThreads) rotate_and_store(const RotationLaunch given) {
+  const AttentionOp& op = given.op;
   constexpr int kPairs = kHeadSize / 2;
   constexpr int kHeadThreads = kPairs / kRun;
   const int row = static_cast<int>(blockIdx.x);
   const int thread = static_cast<int>(threadIdx.x);
-  const Place place = place_of(op.batch, row, [](const Span& span) { return span.rows; });
+  const Place place = place_of(op.batch, row, [&](const Span& span) { return op.batch.decoding() ? 1 : span.rows; });
+  if (place.sequence == op.batch.sequences) return;
   const Span span = op.batch.spans[place.sequence];
-  if (span.rows == 1) return;
+  if (span.rows < given.least_rows) return;
   const int position = span.position + place.offset;
   const int32_t page_number = op.batch.pages[span.first_page + position / kPageTokens];
 
@@ -48,7 +55,8 @@ __global__ void __launch_bounds__(kRotationThreads) rotate_and_store(const Atten
   const auto in_page = [&](int kv_head, int row_of_blocks) {
     return token_in<kHeadSize>(keys_of<kHeadSize, kFp8>(op, page_number, kv_head), row_of_blocks) + column;
   };
-  for (int head = thread / kHeadThreads; head < heads; head += kRotationThreads / kHeadThreads) {
+  const int first_head = op.store_only ? op.heads : 0;
+  for (int head = first_head + thread / kHeadThreads; head < heads; head += kRotationThreads / kHeadThreads) {
     Bf16* to = input_of<kHeadSize>(op, row, head) + column;
     uint4 first_run = load_run(to);
     uint4 second_run = load_run(to + kPairs);
@@ -71,17 +79,18 @@ __global__ void __launch_bounds__(kRotationThreads) rotate_and_store(const Atten
 }
 
 template <int kHeadSize, bool kFp8>
-void launch_rotation_of(const Context& context, const AttentionOp& op) {
+void launch_rotation_of(const Context& context, const RotationLaunch& rotation) {
   launch<RowRotations<kHeadSize>>(context, "attention's rotation", rotate_and_store<kHeadSize, kFp8>,
-                                  dim3(op.batch.rows), kRotationThreads, op);
+                                  dim3(rotation.op.batch.rows), kRotationThreads, rotation);
 }
 
 }  // namespace
 
-void launch_rotation(const Context& context, const AttentionOp& op) {
+void launch_rotation(const Context& context, const AttentionOp& op, int least_rows) {
+  const RotationLaunch rotation{op, least_rows};
   if (op.fp8_pages)
-    return (op.head_size == 64 ? launch_rotation_of<64, true> : launch_rotation_of<128, true>)(context, op);
-  (op.head_size == 64 ? launch_rotation_of<64, false> : launch_rotation_of<128, false>)(context, op);
+    return (op.head_size == 64 ? launch_rotation_of<64, true> : launch_rotation_of<128, true>)(context, rotation);
+  (op.head_size == 64 ? launch_rotation_of<64, false> : launch_rotation_of<128, false>)(context, rotation);
 }
 
 }  // namespace replisome::kernels::cuda::paged

@@ -26,9 +26,10 @@ struct Stretch {
 /// Every warp of a block keeps its own, and all agree.
 class Share {
  public:
-  __device__ __forceinline__ explicit Share(const DecodeLaunch& decode) {
+  __device__ __forceinline__ explicit Share(const DecodeLaunch& decode) : window_(decode.window) {
     const Batch& batch = decode.op.batch;
-    const int line = decode.teams * sum_over_spans(batch, batch.sequences, [](const Span& s) { return pages_of(s); });
+    const int line =
+        sum_over_spans(batch, batch.sequences, [&](const Span& s) { return teams_of(decode.op, s) * pages_of(s); });
     const int reads = decode.teams * batch.sequences;
     // Starting a read costs several trips to memory. Where reads are few, they are padded so that no block starts two.
     const bool padded = 2 * reads <= decode.blocks;
@@ -42,7 +43,8 @@ class Share {
     const Batch& batch = decode.op.batch;
     const int left = static_cast<int>(blockIdx.x + 1) * pages_ - at_;
     if (left <= 0) return false;
-    const Place place = place_of(batch, at_, [&](const Span& span) { return decode.teams * length_of(span); });
+    const Place place =
+        place_of(batch, at_, [&](const Span& span) { return teams_of(decode.op, span) * length_of(span); });
     if (place.sequence == batch.sequences) return false;
     const Span span = batch.spans[place.sequence];
     const int length = length_of(span);
@@ -54,7 +56,8 @@ class Share {
     stretch.team = place.offset / length;
     stretch.pages = pages_of(span);
     if (decode.deterministic) {
-      const int earlier = sum_over_spans(batch, place.sequence, [](const Span& s) { return segments_in(pages_of(s)); });
+      const int earlier =
+          sum_over_spans(batch, place.sequence, [&](const Span& s) { return segments_in(pages_of(s)); });
       stretch.first_page = round_up_to_segment(page);
       stretch.end_page = min(round_up_to_segment(page + left), stretch.pages);
       stretch.pieces = segments_in(stretch.pages);
@@ -73,14 +76,18 @@ class Share {
   }
 
  private:
-  __device__ __forceinline__ static int pages_of(const Span& span) {
-    return span.rows == 1 ? pages_for(span.position + 1) : 0;
+  __device__ __forceinline__ static int teams_of(const AttentionOp& op, const Span& span) {
+    return op.kv_heads * teams_of_group(op, span.rows);
+  }
+  __device__ __forceinline__ int pages_of(const Span& span) const {
+    return span.rows > 0 && span.rows <= window_ ? pages_for(span.position + span.rows) : 0;
   }
   /// Of each of the span's reads, on the line.
   __device__ __forceinline__ int length_of(const Span& span) const {
     return divide_up(pages_of(span), granule_) * granule_;
   }
 
+  int window_;
   int pages_;
   int granule_;
   int at_;

@@ -71,17 +71,17 @@ __device__ __forceinline__ void score(float (&scores)[kTiles][kEighths][4], cons
   }
 }
 
-/// The warp's row r keeps the page's first `visible + r * more_each_row` keys.
+/// The lane's first row keeps the page's first `visible` keys, and each of its later rows `more` than the one before.
 template <int kTiles>
-__device__ __forceinline__ void hide_future(PageScores<kTiles>& scores, int visible, int more_each_row) {
-  const int of_lane = visible + lane_group() * more_each_row - 2 * lane_member();
+__device__ __forceinline__ void hide_future(PageScores<kTiles>& scores, int visible, int more) {
+  const int of_lane = visible - 2 * lane_member();
 #pragma unroll
   for (int tile = 0; tile < kTiles; ++tile) {
 #pragma unroll
     for (int j = 0; j < kPageTokens / 8; ++j) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (8 * j + i % 2 - (tile * kMmaRows + i / 2 * 8) * more_each_row >= of_lane) scores[tile][j][i] = -INFINITY;
+        if (8 * j + i % 2 - (2 * tile + i / 2) * more >= of_lane) scores[tile][j][i] = -INFINITY;
       }
     }
   }

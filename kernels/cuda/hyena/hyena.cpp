@@ -24,15 +24,14 @@ void require_a_hyena_kernel(const HyenaOp& op) {
     throw std::invalid_argument(fmt::format("on the GPU a Hyena filter of {} taps needs bf16 state with {} ring rows",
                                             taps, hyena::ring_rows_for(taps)));
   }
-  if (!op.batch.decoding() && op.batch.spans_on_host == nullptr) {
-    throw std::invalid_argument("a batch that is not decoding needs its spans on the host");
-  }
+  require_a_usable(op.batch);
 }
 
 }  // namespace
 
 void Hyena::run(const HyenaOp& op) {
   require_a_hyena_kernel(op);
+  if (op.batch.checking()) return hyena::run_step(context_, op);
   const std::span<const Span> ragged(op.batch.spans_on_host, op.batch.decoding() ? 0 : op.batch.sequences);
   const auto long_spans =
       static_cast<int>(std::count_if(ragged.begin(), ragged.end(), [](const Span& span) { return span.rows > 1; }));
@@ -42,6 +41,11 @@ void Hyena::run(const HyenaOp& op) {
     hyena::run_scan(context_, op, long_spans);
   }
   if (long_spans < op.batch.sequences) hyena::run_step(context_, op);
+}
+
+void Hyena::commit(std::span<const HyenaOp> layers) {
+  for (const HyenaOp& op : layers) require_a_hyena_kernel(op);
+  hyena::run_commit(context_, layers);
 }
 
 }  // namespace replisome::kernels::cuda

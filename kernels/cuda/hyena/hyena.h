@@ -11,6 +11,7 @@ class Hyena {
  public:
   explicit Hyena(Context& context) : context_(context), fft_(context) {}
   void run(const HyenaOp& op);
+  void commit(std::span<const HyenaOp> layers);
 
  private:
   const Context& context_;

@@ -1,183 +1,73 @@
 #include <algorithm>
 
-#include "kernels/cuda/hyena/channel.h"
-#include "kernels/cuda/hyena/recurrence.h"
+#include "kernels/cuda/hyena/step_filters.h"
 #include "kernels/cuda/launch.h"
 
-// One token a sequence. A block owns a strip and a thread a channel; the block keeps the strip's weights while it takes
-// its share of the sequences in turn. Each inner filter starts all of its loads in fetch(), so that a token waits for
-// memory twice: for its span and the weights, then for its projections and state.
+// One token a sequence, or one and its draft. A block owns a strip and a thread a channel; the block keeps the strip's
+// weights while it takes its share of the sequences in turn. A token waits for memory twice: for its span and the
+// weights, then for its projections and state.
 namespace replisome::kernels::cuda::hyena {
 namespace {
 
-template <int kRingRows>
-__device__ __forceinline__ void keep_input(const ChannelState& state, int position, float u) {
-  if (position == 0) {
-    for (int row = 1; row < kRingRows; ++row) state.filter_input<kRingRows>(row) = Bf16{};
-  }
-  state.filter_input<kRingRows>(position) = narrow(u);
-}
+/// The rows of a draft's span that a thread takes at once.
+constexpr int kDraftRows = 4;
+static_assert(kWidestWindow % kDraftRows == 0);
 
-class ShortStep {
- public:
-  using Shared = void;
-  static constexpr bool kRounded = true;
-  static constexpr int kRingRows = ring_rows_for(kShortTaps);
-  static constexpr int kResidentBlocks = 16;
+/// The projections that kRows rows from `first` need. Rows past the span's end repeat its last.
+template <int kRows>
+struct Projections {
+  float values[kPastRows + kRows][kParts];
 
-  __device__ __forceinline__ ShortStep(const HyenaFilter& filter, int channel) {
+  __device__ __forceinline__ Projections(const HyenaOp& op, const Span& span, int first, int channel) {
 #pragma unroll
-    for (int tap = 0; tap < kShortTaps; ++tap) {
-      taps_[tap] = widen(column_of(filter.taps, kShortTaps, channel)[tap * kStripChannels]);
+    for (int i = 0; i < (kPastRows + kRows) * kParts; ++i) {
+      const int ahead = i / kParts - kPastRows;
+      const int row = ahead > 0 ? min(first + ahead, span.rows - 1) : first + ahead;
+      values[i / kParts][i % kParts] = ahead < 0 ? read_projection(op, span, row, i % kParts, channel)
+                                                 : widen(*projection_at(op, span.first_row + row, i % kParts, channel));
     }
   }
 
-  __device__ __forceinline__ void fetch(const HyenaOp& op, const Span& span, int channel) {
-    const ChannelState state(op, span, channel);
-#pragma unroll
-    for (int tap = 0; tap < kHistory; ++tap) {
-      const int position = span.position - kHistory + tap;
-      history_[tap] = held_for(position, state.filter_input<kRingRows>(position));
-    }
-  }
-
-  __device__ __forceinline__ float advance(const ChannelState& state, int position, float u) const {
-    float y = 0;
-#pragma unroll
-    for (int tap = 0; tap < kHistory; ++tap) y = fmaf(history_[tap], taps_[tap], y);
-    keep_input<kRingRows>(state, position, u);
-    return fmaf(u, taps_[kHistory], y);
-  }
-
- private:
-  static constexpr int kHistory = kShortTaps - 1;
-
-  float taps_[kShortTaps];
-  float history_[kHistory];
+  __device__ __forceinline__ float operator()(int row, int part) const { return values[kPastRows + row][part]; }
 };
 
-/// The whole block copies the taps and the ring, 16 bytes a thread. Each thread then sums its channel from the oldest
-/// tap on, which takes less time than one trip to memory and is the order of the scan and of the CPU.
-class MediumStep {
- public:
-  struct alignas(16) Shared {
-    Bf16 taps[kMediumTaps][kStripChannels];
-    Bf16 history[kMediumTaps][kStripChannels];  // oldest first; the last row is unused
-  };
-  static constexpr bool kRounded = true;
-  static constexpr int kRingRows = ring_rows_for(kMediumTaps);
-  static constexpr int kResidentBlocks = 6;
-
-  __device__ __forceinline__ MediumStep(const HyenaFilter& filter, int channel) {
-    const Bf16* taps = column_of(filter.taps, kMediumTaps, copied_channel(channel));
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int tap = copied_tap(pass);
-      copy_async(&shared_memory<Shared>().taps[tap][copied_column()], taps + tap * kStripChannels);
-    }
-    commit_copies();
-  }
-
-  __device__ __forceinline__ void fetch(const HyenaOp& op, const Span& span, int channel) const {
-    const ChannelState state(op, span, copied_channel(channel));
-    __syncthreads();  // the last sequence's history has been read
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int tap = copied_tap(pass);
-      const int position = span.position - kHistory + tap;
-      copy_async(&shared_memory<Shared>().history[tap][copied_column()], &state.filter_input<kRingRows>(position),
-                 position >= 0 && tap < kHistory);
-    }
-    commit_copies();
-  }
-
-  __device__ __forceinline__ float advance(const ChannelState& state, int position, float u) const {
-    const Shared& shared = shared_memory<Shared>();
-    wait_for_copies<0>();
-    __syncthreads();
-    float y = 0;
-#pragma unroll
-    for (int tap = 0; tap < kHistory; ++tap) {
-      y = fmaf(widen(shared.history[tap][threadIdx.x]), widen(shared.taps[tap][threadIdx.x]), y);
-    }
-    keep_input<kRingRows>(state, position, u);
-    return fmaf(u, widen(shared.taps[kHistory][threadIdx.x]), y);
-  }
-
- private:
-  static constexpr int kHistory = kMediumTaps - 1;
-  static constexpr int kRunsInRow = kStripChannels / kRun;
-  static constexpr int kRowsInPass = kStripChannels / kRunsInRow;
-  static constexpr int kPasses = kMediumTaps / kRowsInPass;
-
-  static __device__ __forceinline__ int copied_column() { return static_cast<int>(threadIdx.x % kRunsInRow * kRun); }
-  static __device__ __forceinline__ int copied_channel(int channel) {
-    return channel - static_cast<int>(threadIdx.x) + copied_column();
-  }
-  static __device__ __forceinline__ int copied_tap(int pass) {
-    return pass * kRowsInPass + static_cast<int>(threadIdx.x / kRunsInRow);
-  }
-};
-
-class ModalStep {
- public:
-  using Shared = void;
-  static constexpr bool kRounded = false;
-  static constexpr int kRingRows = 0;
-  static constexpr int kResidentBlocks = 10;
-
-  __device__ __forceinline__ ModalStep(const HyenaFilter& filter, int channel) {
-#pragma unroll
-    for (int group = 0; group < kModeGroups; ++group) groups_[group].load_filter(filter, group, channel);
-  }
-
-  __device__ __forceinline__ void fetch(const HyenaOp& op, const Span& span, int channel) {
-    const ChannelState state(op, span, channel);
-#pragma unroll
-    for (int group = 0; group < kModeGroups; ++group) groups_[group].load_state(state, group, span.position);
-  }
-
-  __device__ __forceinline__ float advance(const ChannelState& state, int /*position*/, float u) {
-    float shares[kModeGroups];
-#pragma unroll
-    for (int group = 0; group < kModeGroups; ++group) {
-      shares[group] = groups_[group].advance(u);
-      groups_[group].store_state(state, group);
-    }
-    return sum_of_shares(shares);
-  }
-
- private:
-  ModeGroup groups_[kModeGroups];
-};
-
-template <class Inner>
-__device__ __forceinline__ void take_token(const HyenaOp& op, const Span& span, int channel, const OuterFilter& outer,
-                                           Inner& inner) {
-  inner.fetch(op, span, channel);
-  float raw[kInputTaps][kParts];
-#pragma unroll
-  for (int i = 0; i < kInputTaps * kParts; ++i) {
-    raw[i / kParts][i % kParts] = read_projection(op, span, i / kParts - kPastRows, i % kParts, channel);
-  }
+/// Writes the outputs of up to kRows rows. A lone token goes into the slot as well.
+template <int kRows, class Inner>
+__device__ __forceinline__ void take_rows(const HyenaOp& op, const Span& span, int first, int channel,
+                                          const OuterFilter& outer, Inner& inner) {
+  const Projections<kRows> raw(op, span, first, channel);
 
   __syncthreads();  // only to keep the compiler from moving loads down among their uses, each a trip to memory
 
-  float gate[1];
-  float u[1];
-  outer.make_inputs<Inner::kRounded>(gate, u, [&](int row, int part) { return raw[kPastRows + row][part]; });
-  const ChannelState state(op, span, channel);
-  *output_at(op, span.first_row, channel) = outer.output(gate[0], u[0], inner.advance(state, span.position, u[0]));
+  float gate[kRows];
+  float u[kRows];
+  float y[kRows];
+  outer.make_inputs<Inner::kRounded>(gate, u, raw);
+  inner.filter(y, u, first);
 #pragma unroll
-  for (int part = 0; part < kParts; ++part) {
-    state.projection(span.position, part) = narrow(raw[kPastRows][part]);
-    if (span.position == 0) state.projection(-1, part) = Bf16{};
+  for (int row = 0; row < kRows; ++row) {
+    const Bf16 value = outer.output(gate[row], u[row], y[row]);
+    if (first + row < span.rows) *output_at(op, span.first_row + first + row, channel) = value;
+  }
+  if constexpr (kRows == 1) {
+    const ChannelState state(op, span, channel);
+    inner.keep(state, span.position, u[0]);
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      state.projection(span.position, part) = narrow(raw(0, part));
+      if (span.position == 0) state.projection(-1, part) = Bf16{};
+    }
   }
 }
 
+/// Several rows need more registers.
+template <class Inner, bool kChecking>
+constexpr int kResidentBlocks = kChecking ? std::min(Inner::kResidentBlocks, 6) : Inner::kResidentBlocks;
+
 /// Blocks are [share of the sequences][strip].
-template <class Inner>
-__global__ void __launch_bounds__(kStripChannels, Inner::kResidentBlocks) step_sequences(const HyenaOp given) {
+template <class Inner, bool kChecking>
+__global__ void __launch_bounds__(kStripChannels, kResidentBlocks<Inner, kChecking>)
+    step_sequences(const HyenaOp given) {
   const HyenaOp op = with_known_layout<Inner::kRingRows>(given);
   const int channel = static_cast<int>(blockIdx.x * kStripChannels + threadIdx.x);
   int sequence = static_cast<int>(blockIdx.y);
@@ -185,8 +75,18 @@ __global__ void __launch_bounds__(kStripChannels, Inner::kResidentBlocks) step_s
   const OuterFilter outer(op.filter, channel);
   Inner inner(op.filter, channel);
   while (true) {
-    if (span.rows == 0) *output_at(op, span.first_row, channel) = Bf16{};
-    if (span.rows == 1) take_token(op, span, channel, outer, inner);
+    if constexpr (kChecking) {
+      if (span.rows > 0) inner.fetch(op, span, channel);
+#pragma unroll 1
+      for (int first = 0; first < span.rows; first += kDraftRows) {
+        take_rows<kDraftRows>(op, span, first, channel, outer, inner);
+      }
+    } else if (span.rows == 1) {
+      inner.fetch(op, span, channel);
+      take_rows<1>(op, span, 0, channel, outer, inner);
+    } else if (span.rows == 0) {
+      *output_at(op, span.first_row, channel) = Bf16{};
+    }
     sequence += static_cast<int>(gridDim.y);
     if (sequence >= op.batch.sequences) break;
     span = op.batch.spans[sequence];
@@ -195,12 +95,60 @@ __global__ void __launch_bounds__(kStripChannels, Inner::kResidentBlocks) step_s
 }
 
 /// No more blocks than an H100 runs at once: at 64 sequences the weights would else be as much traffic as the state.
-template <class Inner>
+template <class Inner, bool kChecking>
 void launch_step(const Context& context, const char* name, const HyenaOp& op) {
   const int strips = op.width / kStripChannels;
-  const int shares = std::max(context.gpu.multiprocessors * Inner::kResidentBlocks / strips, 1);
-  launch<typename Inner::Shared>(context, name, step_sequences<Inner>,
+  const int shares = std::max(context.gpu.multiprocessors * kResidentBlocks<Inner, kChecking> / strips, 1);
+  launch<typename Inner::Shared>(context, name, step_sequences<Inner, kChecking>,
                                  dim3(strips, std::min(shares, op.batch.sequences)), kStripChannels, op);
+}
+
+template <class Inner>
+void launch_step(const Context& context, const char* name, const HyenaOp& op) {
+  (op.batch.checking() ? launch_step<Inner, true> : launch_step<Inner, false>)(context, name, op);
+}
+
+/// As many as the 4 KiB of a kernel's parameters hold, which is all of the 7B's.
+struct CommittedLayers {
+  static constexpr size_t kMost = 4096 / sizeof(HyenaOp);
+  HyenaOp ops[kMost];
+};
+
+/// Calls take(position, u) for each of the span's rows in turn.
+template <bool kRounded, class Take>
+__device__ __forceinline__ void each_input(const HyenaOp& op, const Span& span, int channel, const Take& take) {
+  const OuterFilter outer(op.filter, channel);
+#pragma unroll 1
+  for (int first = 0; first < span.rows; first += kDraftRows) {
+    float gate[kDraftRows];
+    float u[kDraftRows];
+    outer.make_inputs<kRounded>(gate, u, Projections<kDraftRows>(op, span, first, channel));
+#pragma unroll
+    for (int row = 0; row < kDraftRows; ++row) {
+      if (first + row < span.rows) take(span.position + first + row, u[row]);
+    }
+  }
+}
+
+/// Blocks are [layer][sequence][strip]. A ring only takes the new inputs, so no tap is read.
+__global__ void __launch_bounds__(kStripChannels) commit_spans(const CommittedLayers layers) {
+  const HyenaOp op = layers.ops[blockIdx.z];
+  const int channel = static_cast<int>(blockIdx.x * kStripChannels + threadIdx.x);
+  const Span span = op.batch.spans[blockIdx.y];
+  if (channel >= op.width || span.rows == 0) return;
+  const ChannelState state(op, span, channel);
+  if (op.filter.tap_count == 0) {
+    ModalStep modes(op.filter, channel);
+    modes.fetch(op, span, channel);
+    each_input<ModalStep::kRounded>(op, span, channel, [&](int /*position*/, float u) { modes.advance(u); });
+    modes.keep(state);
+  } else {
+    each_input<true>(op, span, channel, [&](int position, float u) {
+      (op.filter.tap_count == kShortTaps ? state.filter_input<ShortStep::kRingRows>(position)
+                                         : state.filter_input<MediumStep::kRingRows>(position)) = narrow(u);
+    });
+  }
+  keep_projections(op, span, channel);
 }
 
 }  // namespace
@@ -209,6 +157,18 @@ void run_step(const Context& context, const HyenaOp& op) {
   if (op.filter.tap_count == kShortTaps) return launch_step<ShortStep>(context, "Hyena's short step", op);
   if (op.filter.tap_count == kMediumTaps) return launch_step<MediumStep>(context, "Hyena's medium step", op);
   launch_step<ModalStep>(context, "Hyena's modal step", op);
+}
+
+void run_commit(const Context& context, std::span<const HyenaOp> layers) {
+  for (size_t done = 0; done < layers.size(); done += CommittedLayers::kMost) {
+    const auto some = layers.subspan(done, std::min(layers.size() - done, CommittedLayers::kMost));
+    CommittedLayers parameters;
+    std::copy(some.begin(), some.end(), parameters.ops);
+    int width = 0;
+    for (const HyenaOp& op : some) width = std::max(width, op.width);
+    launch(context, "Hyena's commit", commit_spans, dim3(width / kStripChannels, some[0].batch.sequences, some.size()),
+           kStripChannels, parameters);
+  }
 }
 
 }  // namespace replisome::kernels::cuda::hyena
