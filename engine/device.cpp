@@ -86,7 +86,8 @@ std::unique_ptr<kernels::Backend> make_backend(const DeviceChoice& device) {
   if (!device.gpu) {
     return kernels::cpu::make_cpu_backend({device.isa, device.threads, device.precision, device.max_rows()});
   }
-  return kernels::cuda::make_cuda_backend({device.max_rows(), device.max_batch, device.deterministic, device.graphs});
+  return kernels::cuda::make_cuda_backend(
+      {device.max_rows(), device.max_batch, device.deterministic, device.graphs, device.checked_rows()});
 }
 
 std::vector<kernels::check::Outcome> check_device(const DeviceChoice& device,

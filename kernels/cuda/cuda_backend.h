@@ -38,6 +38,7 @@ struct CudaOptions {
   /// A row's bits depend on nothing but the kind of GPU, as long as Hyena goes by scan.
   bool deterministic = false;
   bool graphs = true;
+  int max_checked_rows = 0;  // of a checking batch, padding included. Room for it is taken at the start
 };
 
 /// Activations and state are bf16. Throws as open_gpu() does.

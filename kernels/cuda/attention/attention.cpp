@@ -19,8 +19,6 @@ namespace {
 constexpr int kDecodeBlocksPerMultiprocessor = 3;
 /// The keys and values that the second-level cache is trusted to keep.
 constexpr size_t kCachedBytes = size_t{32} << 20;
-/// There is always room to split batches of short spans that have this many rows, counting each span as the longest.
-constexpr int kLeastSplitRows = 128;
 
 void validate(const AttentionOp& op) {
   if (op.head_size != 64 && op.head_size != 128) {
@@ -76,19 +74,18 @@ size_t partials_of(const DecodeLaunch& decode, int sequences) {
   return reads * (segments_in(divide_up(decode.op.batch.most_pages, sequences)) + 1) * decode.team_queries;
 }
 
-/// For any batch of the options; for checking batches, those with no more rows than this one. The kernels run in turn,
-/// and so share the room.
+/// For this batch and any of the options. The kernels run in turn, and so share the room.
 size_t most_partials(const Context& context, const AttentionOp& op) {
   const Batch& batch = op.batch;
   const int sequences = std::max(context.options.max_sequences, batch.sequences);
   const int rows = std::max(context.options.max_rows, batch.rows);
   size_t most = partials_of(plan_decode(context, op, 1), sequences);
   if (context.options.deterministic) most = std::max(most, static_cast<size_t>(rows) * op.heads);
-  const int split_rows = std::max(kLeastSplitRows, batch.checking() ? batch.sequences * batch.window : 0);
-  for (int window = 2; window <= kWidestWindow; ++window) {
-    most = std::max(most, partials_of(plan_decode(context, op, window), std::min(split_rows / window, sequences)));
+  const int checked = context.options.max_checked_rows;
+  for (int window = 2; window <= std::min(kWidestWindow, checked); ++window) {
+    most = std::max(most, partials_of(plan_decode(context, op, window), std::min(checked / window, sequences)));
   }
-  return most;
+  return std::max(most, partials_of(plan_decode(context, op, batch.window), batch.sequences));
 }
 
 }  // namespace
@@ -100,9 +97,8 @@ void Attention::run(const AttentionOp& op) {
   paged::validate(op);
   if (op.store_only) return paged::launch_rotation(context_, op, 1);
 
-  const size_t room = paged::most_partials(context_, op);
-  void* const partials = partials_.at_least<std::byte>(
-      room * (op.head_size == 64 ? sizeof(paged::Partial<64>) : sizeof(paged::Partial<128>)));
+  const size_t partial_bytes = op.head_size == 64 ? sizeof(paged::Partial<64>) : sizeof(paged::Partial<128>);
+  void* const partials = partials_.at_least<std::byte>(paged::most_partials(context_, op) * partial_bytes);
   const size_t sequences = std::max(context_.options.max_sequences, batch.sequences);
   auto* const arrivals = arrivals_.at_least<int32_t>(sequences * op.heads);
   const auto attend_short_spans = [&](int window) {
@@ -116,9 +112,9 @@ void Attention::run(const AttentionOp& op) {
 
   const std::span spans(batch.spans_on_host, batch.sequences);
   const auto [shortest, longest] = std::ranges::minmax(spans, {}, &Span::rows);
-  // The prefill kernel would leave each head's pages to one block.
-  if (longest.rows <= kWidestWindow &&
-      paged::partials_of(paged::plan_decode(context_, op, longest.rows), batch.sequences) <= room) {
+  // So a smaller model catches up with what was accepted. The prefill kernel would leave each head's pages to one
+  // block.
+  if (longest.rows <= kWidestWindow && longest.rows * batch.sequences <= context_.options.max_checked_rows) {
     return attend_short_spans(longest.rows);
   }
   paged::PrefillLaunch prefill = paged::plan_prefill(context_, op, spans);

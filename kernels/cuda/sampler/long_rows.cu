@@ -247,7 +247,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) finish_long_row(const LongRow
 
 void sample_long_rows(const Context& context, const SampleOp& op, int id_bits, Scratch& surveys) {
   const int segments = divide_up(op.vocabulary, kSegmentIds);
-  const size_t most_rows = std::max(op.rows, context.options.max_sequences);
+  const size_t most_rows = std::max({op.rows, context.options.max_sequences, context.options.max_checked_rows});
   const LongRows parameters{op, id_bits, segments, surveys.at_least<Survey>(most_rows * segments)};
   launch(context, "survey logits", survey_segments, dim3(op.rows, divide_up(segments, kSurveyWarps)),
          kSurveyWarps * kWarpLanes, parameters);
