@@ -11,12 +11,15 @@
 namespace replisome::kernels::check {
 namespace {
 
-/// The back end must agree with the CPU within the tolerance, and with its own decoding exactly.
+/// The back end must agree with the CPU within the tolerance, and with its own decoding exactly; but a GPU that is not
+/// deterministic splits attention by the batch.
 template <class Case>
 Check check_like_decoding(std::string name, Case inputs, double tolerance) {
   const auto run = [inputs = std::move(inputs)](Backend& backend) {
     Results results = inputs(backend);
-    if (worst_error(results, inputs.by_decoding(backend)) != 0) {
+    const bool exact = std::is_same_v<Case, CommitCase> || backend.name().starts_with("cpu") ||
+                       backend.name().ends_with("deterministic");
+    if (exact && worst_error(results, inputs.by_decoding(backend)) != 0) {
       throw std::runtime_error("checking drafts gave other values than decoding them");
     }
     return results;

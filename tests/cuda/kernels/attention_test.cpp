@@ -53,6 +53,18 @@ TEST_P(CudaAttention, DecodesAtTheEdgesOfPagesAndSegments) {
   expect_right(single_rows({1, 1, 64}, {2047, 2048, 2560}));
 }
 
+// With five or seventeen heads to a group, a team begins in the middle of a row.
+TEST_P(CudaAttention, ReplaysDraftsOfAnyLengthsForAnyGroup) {
+  expect_right({.shape = {10, 2, 64},
+                .sequences = {{61, {8, 1, 3}}, {1, {1, 7, 0}}, {130, {4, 4, 8}}},
+                .replayed = true,
+                .window = 8});
+  expect_right({.shape = {17, 1, 64}, .sequences = {{62, {3}}, {3, {2}}}, .window = 3});
+  AttentionCase padded{.replayed = true, .window = 2};
+  for (int i = 0; i < 9; ++i) padded.sequences.push_back({1 + 8 * i, {1 + i % 2, 2}});
+  expect_right(padded);
+}
+
 TEST_P(CudaAttention, PrefillsAtTheEdgesOfPagesAndTiles) {
   expect_right({.shape = {1, 1, 128}, .sequences = {{0, {2, 61, 2}}, {63, {33}}, {0, {129}}, {255, {2}}, {62, {2}}}});
   expect_right({.shape = {1, 1, 64}, .sequences = {{0, {64, 128}}, {1, {127, 17}}, {225, {32, 257}}}});
@@ -269,6 +281,23 @@ TEST(CudaAttentionDeterminism, BitsOverFp8PagesDependOnNeitherTheCutsNorTheBatch
   expect_the_same_bits(attention(*backend), whole);
 }
 
+// The first rows of a span see nothing of its last page, which begins a segment.
+TEST(CudaAttentionDeterminism, DraftsAndOtherShortSpansHaveTheBitsOfDecoding) {
+  const auto backend =
+      make_cuda_backend({.max_rows = 64, .max_sequences = 2, .deterministic = true, .max_checked_rows = 32});
+  for (const bool fp8_pages : {false, true}) {
+    AttentionCase attention = cancelling({3, 1, 64}, 504);
+    attention.fp8_pages = fp8_pages;
+    attention.sequences[0].steps = {11, 1, 2};
+    const Results decoded = attention.by_decoding(*backend);
+    attention.sequences.push_back({60, {6, 2}});
+    for (const int window : {12, 1}) {
+      attention.window = window;
+      expect_the_same_bits(attention(*backend), decoded);
+    }
+  }
+}
+
 TEST(CudaAttentionInput, IsRefusedWithItsReason) {
   using ::testing::HasSubstr;
   using ::testing::ThrowsMessage;
@@ -310,6 +339,14 @@ TEST(GpuOnlyCudaAttention, DecodesAtTheShapeOfThe7b) {
   expect_right_in_both_modes(attention);
   attention.distinct_pages = 1;
   for (int i = 1; i < 64; ++i) attention.sequences.push_back({2048 - 7 * i, {1}});
+  expect_right_in_both_modes(attention);
+}
+
+TEST(GpuOnlyCudaAttention, ChecksDraftsAtTheShapeOfThe7b) {
+  AttentionCase attention{.shape = {32, 32, 128}, .sequences = {{1020, {8}}}, .window = 8};
+  expect_right_in_both_modes(attention);
+  attention.distinct_pages = 1;
+  for (int i = 1; i < 33; ++i) attention.sequences.push_back({2048 - 7 * i, {1 + i % 8}});
   expect_right_in_both_modes(attention);
 }
 
