@@ -35,7 +35,7 @@ TEST_F(BundleScript, RunsEveryStep) {
   const Outcome outcome = run();
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   EXPECT_THAT(outcome.out, ContainsRegex("verify +passed.*test-First +passed.*racecheck +passed.*test-Each-SlowOne "
-                                         "+passed.*ran bench .*random:evo2_7b.*\n0 steps failed"));
+                                         "+passed.*ran bench .*random:evo2_7b.*--wrong-drafts.*\n0 steps failed"));
   EXPECT_THAT(read_file(bundle.path("logs/synccheck.log")), ContainsRegex("--tool synccheck .* verify --device cuda"));
 }
 

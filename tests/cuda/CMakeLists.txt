@@ -5,7 +5,8 @@ file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(cuda_kernel_tests OBJECT ${kernel_tests})
 target_link_libraries(cuda_kernel_tests PUBLIC replisome_checks replisome_test_support GTest::gmock fmt::fmt)
 add_library(cuda_engine_tests OBJECT engine/formats_test.cpp engine/generation_test.cpp engine/graphs_test.cpp
-                                     engine/handoff_test.cpp engine/reading_test.cpp engine/reference_test.cpp)
+                                     engine/handoff_test.cpp engine/reading_test.cpp engine/reference_test.cpp
+                                     engine/speculation_test.cpp)
 target_link_libraries(cuda_engine_tests PUBLIC engine_test_support GTest::gmock)
 
 file(GLOB executor_only CONFIGURE_DEPENDS executor_only/*.cpp)

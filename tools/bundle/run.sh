@@ -10,6 +10,10 @@ rates=(--model random:evo2_7b --max-batch 64 --cache-size 14GiB --batch "1,64" -
   --decode-tokens 64 --prefill-tokens "8192,131072")
 # The least memory that the long prompt runs in: its keys and values are 10 GiB.
 memory=(--model random:evo2_7b --max-batch 1 --cache-size 10.1GiB --batch 1 --rounds 1 --prefill-tokens 131072)
+# Every draft is wrong, so each step checks 8 tokens and gives one, and CHECK is its time over a plain step's.
+drafts=(--wrong-drafts --fixed-draft --draft-tokens 7)
+draft_rates=(--model random:evo2_7b --max-batch 1 --cache-size 1GiB --batch 1 --decode-prompt-tokens 1024
+  --decode-tokens 128)
 format_rates=(--model random:evo2_7b --max-batch 64 --cache-size 14GiB --batch "1,64" --decode-prompt-tokens 1024
   --decode-tokens 64 --prefill-tokens 8192)
 # Its keys and values are 38 GiB in FP8.
@@ -21,6 +25,8 @@ while [[ ${1:-} == --small || ${1:-} == --formats ]]; do
     rates=(--model demo --max-batch 1 --prefill-chunk 16 --cache-size 4MiB --batch 1 --decode-prompt-tokens 4
       --decode-tokens 2 --rounds 1 --prefill-tokens 8)
     memory=("${rates[@]}")
+    draft_rates=(--model demo --max-batch 1 --prefill-chunk 16 --cache-size 4MiB --batch 1 --decode-prompt-tokens 4
+      --decode-tokens 3 --rounds 1)
     format_rates=("${rates[@]}")
     long_score=(--model demo --max-batch 1 --prefill-chunk 16 --cache-size 4MiB)
     long_tokens=20
@@ -170,7 +176,8 @@ done
 step bench 300 "$program" bench --device cuda "${rates[@]}"
 step bench-deterministic 380 "$program" bench --device cuda "${rates[@]}" --deterministic
 step bench-memory 415 "$program" bench --device cuda "${memory[@]}"
+step bench-drafts 445 "$program" bench --device cuda "${draft_rates[@]}" "${drafts[@]}"
 # Last, so that they get all the time that is left, and take none from the rest.
 test_suites large 474
 
-conclude bench{,-deterministic,-memory}
+conclude bench{,-deterministic,-memory,-drafts}

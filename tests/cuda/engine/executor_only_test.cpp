@@ -5,6 +5,7 @@
 #include "engine/errors.h"
 #include "tests/cuda/engine/support.h"
 #include "tests/cuda/executor/controls.h"
+#include "tests/engine/speculation/support.h"
 #include "tests/engine/stepped_engine.h"
 #include "tests/support/fixtures.h"
 
@@ -36,6 +37,28 @@ TEST(CudaSteps, DecodingReplaysGraphsAllocatesNothingAndStaysOneStepAhead) {
     if (wait.stream == kQueue || wait.stream < 0) queued_behind.push_back(wait.graph_launches_behind);
   }
   EXPECT_THAT(queued_behind, ::testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0));
+}
+
+TEST(CudaSteps, DraftingWithAHeadCheckingAndAcceptingAreOneGraph) {
+  for (const char* head : {"heads/evo2-mtp", "heads/evo2-eagle3"}) {
+    const Pretend fresh({});
+    EngineOptions options = drafting(on_gpu("tiny-ecoli"), head, 3);
+    options.relaxed_topk = 2;
+    options.relaxed_delta = 0.1;
+    SteppedEngine engine(options);
+    const GenerateRequest request{.prompt = "A", .max_new_tokens = 5, .seed = 1};
+    executor::reset_counters();
+    answers_of(engine, {request});  // records its shapes
+    EXPECT_EQ(executor::counters().allocations, 0) << head;
+
+    const EngineLoad before = engine->load();
+    executor::reset_counters();
+    ASSERT_EQ(answers_of(engine, {request})[0].ids.size(), 5);
+    const executor::Counters counters = executor::counters();
+    EXPECT_GT(engine->load().drafts, before.drafts) << head;
+    EXPECT_EQ(counters.graph_launches, 5 - (engine->load().accepted_tokens - before.accepted_tokens)) << head;
+    EXPECT_EQ(counters.launches + counters.captures + counters.allocations, 0) << head;
+  }
 }
 
 TEST(CudaSteps, PrefillAllocatesNothingAndNoGraphsMeansNone) {
