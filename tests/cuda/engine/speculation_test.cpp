@@ -87,7 +87,8 @@ TEST(SlowCudaSpeculation, WithoutDeterminismTheLogProbabilitiesMeetTheTolerance)
     actual.insert(actual.end(), answers[i].logprobs.begin(), answers[i].logprobs.end());
     expected.insert(expected.end(), whole.begin(), whole.end());
   }
-  EXPECT_LE(mean_distance(actual, expected), 1.5 * testing::read_fixture("tiny-ecoli").sequences.at("short").bf16_noise);
+  EXPECT_LE(mean_distance(actual, expected),
+            1.5 * testing::read_fixture("tiny-ecoli").sequences.at("short").bf16_noise);
   EXPECT_GT(engine->load().accepted_tokens, 40);
 }
 
@@ -139,10 +140,13 @@ TEST_P(SlowCudaDrafter, ChangesNothingAcrossAHandoffOrAReplayInMidStream) {
   EXPECT_EQ(joined(start->answer, replayed->answer), plain);
 }
 
-constexpr ModelAndDrafter kDrafters[] = {
-    {"tiny-ecoli", "ngram"},          {"tiny-ecoli", "tiny-ecoli-draft"}, {"tiny-ecoli", "heads/evo2-mtp"},
-    {"tiny-ecoli", "heads/evo2-eagle3"}, {"llama-dna", "llama-dna"},      {"llama-dna", "heads/llama-mtp"},
-    {"llama-dna", "heads/llama-eagle3"}};
+constexpr ModelAndDrafter kDrafters[] = {{"tiny-ecoli", "ngram"},
+                                         {"tiny-ecoli", "tiny-ecoli-draft"},
+                                         {"tiny-ecoli", "heads/evo2-mtp"},
+                                         {"tiny-ecoli", "heads/evo2-eagle3"},
+                                         {"llama-dna", "llama-dna"},
+                                         {"llama-dna", "heads/llama-mtp"},
+                                         {"llama-dna", "heads/llama-eagle3"}};
 INSTANTIATE_TEST_SUITE_P(, SlowCudaDrafter, ::testing::ValuesIn(kDrafters));
 
 }  // namespace
