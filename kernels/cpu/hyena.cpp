@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <utility>
 
 namespace replisome::kernels::cpu {
 namespace {
@@ -77,17 +76,11 @@ void run_commit(Workers& workers, std::span<const HyenaOp> layers) {
   if (layers.empty()) return;
   const int sequences = layers.front().batch.sequences;
   const int layer_tasks = std::ranges::max(layers, {}, &HyenaOp::width).width / kStripChannels * sequences;
-  workers.pool.run(static_cast<int>(layers.size()) * layer_tasks, [&](int task, int thread) {
+  workers.pool.run(static_cast<int>(layers.size()) * layer_tasks, [&](int task, int /*thread*/) {
     const HyenaOp& op = layers[task / layer_tasks];
     const int index = task % layer_tasks / sequences;
     if (index >= op.width / kStripChannels) return;
-    HyenaStrip strip = make_strip(op, op.batch.spans[task % sequences], index);
-    strip.output = reinterpret_cast<float*>(workers.scratch(thread));
-    for (int left = std::exchange(strip.rows, 1); left > 0; --left) {
-      workers.isa.hyena(strip);
-      strip.projections += static_cast<size_t>(3) * strip.width;
-      ++strip.position;
-    }
+    workers.isa.hyena(make_strip(op, op.batch.spans[task % sequences], index));
   });
 }
 

@@ -5,11 +5,13 @@ namespace replisome::kernels::cpu {
 std::vector<const Isa*> supported_isas() {
   std::vector<const Isa*> isas;
 #ifdef __x86_64__
-  // Without a bf16 dot product, AVX-512 can make AVX2's very bits in the products, where nearly all the time goes.
+  // Without a bf16 dot product, AVX-512 can make AVX2's very bits where no sum crosses lanes: in the products, where
+  // nearly all the time goes, and in Hyena's scan.
   static const Isa kAvx512f = [] {
     Isa isa = kAvx2;
     isa.name = "avx512f";
     isa.products = kAvx512fProducts;
+    isa.hyena = kAvx512fHyena;
     return isa;
   }();
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {

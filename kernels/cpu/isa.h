@@ -70,12 +70,14 @@ struct HyenaStrip {
   HyenaFilter filter;
   std::byte* state;
   StripLayout layout;
-  float* output;
+  float* output;  // null only advances the state
   int width;
   int rows;
   int position;
   float* filter_inputs;  // if set, gets u as [rows][kStripChannels], and the output gets the bare gate
 };
+
+using FilterStrip = void (*)(const HyenaStrip&);
 
 constexpr int kMaxQueries = 192;
 constexpr int kMaxHeadSize = 128;
@@ -131,7 +133,7 @@ struct Isa {
   const char* arithmetic;  // the instruction set whose bits this one gives
 
   Products products;
-  void (*hyena)(const HyenaStrip&);
+  FilterStrip hyena;
   void (*attend)(const AttendQueries&);
   LogitKernels logits;
 
@@ -143,6 +145,7 @@ extern const Isa kPortable;
 extern const Isa kAvx2;
 extern const Isa kAvx512;
 extern const Products kAvx512fProducts;
+extern const FilterStrip kAvx512fHyena;
 
 /// Those that this processor runs, the fastest first.
 std::vector<const Isa*> supported_isas();

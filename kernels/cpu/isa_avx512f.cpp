@@ -12,5 +12,6 @@ struct WithoutDot : simd::Avx512<WithoutDot> {
 }  // namespace
 
 constinit const Products kAvx512fProducts = simd::make_products<WithoutDot>();
+constinit const FilterStrip kAvx512fHyena = simd::hyena<WithoutDot>;
 
 }  // namespace replisome::kernels::cpu

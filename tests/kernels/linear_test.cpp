@@ -292,6 +292,10 @@ TEST(InstructionSets, OfOneArithmeticGiveTheSameBits) {
       checks.push_back(check::LinearCase{9, 208, 80, true, gate, true, Destination::kFp32}.check());
     }
     for (const check::Check& check : checks) EXPECT_TRUE(check.run(*first) == check.run(*second)) << check.name;
+    if (precision != ElementType::kBf16) continue;  // as Hyena's checks need
+    for (const check::Check& check : check::hyena_checks()) {
+      EXPECT_EQ(check::worst_error(check.run(*first), check.run(*second)), 0) << check.name;
+    }
   }
 }
 

@@ -30,6 +30,7 @@ REPLISOME_INLINE void filter_by_taps(const HyenaStrip& strip, T* ring, int posit
   for (int v = 0; v < kStripVectors<S>; ++v) {
     u[v] = store_floats<S>(ring + (position & mask) * kStripChannels + v * S::kLanes, u[v]);
   }
+  if (strip.output == nullptr) return;
   const int oldest = position + 1 - strip.filter.tap_count;
   for (int tap = 0; tap < strip.filter.tap_count; ++tap) {
     const T* values = ring + ((oldest + tap) & mask) * kStripChannels;
@@ -65,11 +66,11 @@ void filter_strip(const HyenaStrip strip) {
   for (int row = 0; row < strip.rows; ++row) {
     const int position = strip.position + row;
     const float* projections = strip.projections + row * 3 * width;
-    float* output = strip.output + row * width;
+    float* output = strip.output != nullptr ? strip.output + row * width : nullptr;
     if (row + kRowsAhead < strip.rows) {
       for (int at = 0; at < kStripChannels; at += 16) {
         for (int part = 0; part < 3; ++part) __builtin_prefetch(projections + (3 * kRowsAhead + part) * width + at);
-        __builtin_prefetch(output + kRowsAhead * width + at, 1);
+        if (output != nullptr) __builtin_prefetch(output + kRowsAhead * width + at, 1);
       }
     }
 
@@ -96,6 +97,7 @@ void filter_strip(const HyenaStrip strip) {
     } else {
       filter_by_modes<S>(strip.filter, reinterpret_cast<float*>(inner), u, y);
     }
+    if (output == nullptr) continue;
     REPLISOME_UNROLL
     for (int v = 0; v < kStripVectors<S>; ++v) {
       if (strip.filter.skip != nullptr) y[v] = S::fma(load_floats<S>(strip.filter.skip + v * S::kLanes), u[v], y[v]);
