@@ -45,7 +45,9 @@ class AttentionTasks {
         team_heads_(divide_up(group_, teams_of_group_)) {
     const int teams = op.kv_heads * teams_of_group_;
     const int even_rows = divide_up(op.batch.rows * teams, kQueryTasksPerThread * workers.pool.threads());
-    block_rows_ = std::min(std::max(even_rows, divide_up(kLeastQueries, team_heads_)), kMaxQueries / team_heads_);
+    // A draft stays whole, so that its rows share one read of the pages.
+    const int least_rows = std::max(divide_up(kLeastQueries, team_heads_), op.batch.window);
+    block_rows_ = std::min(std::max(even_rows, least_rows), kMaxQueries / team_heads_);
     for (const Span* span = op.batch.spans; span != op.batch.spans + op.batch.sequences; ++span) {
       blocks_of_team_ += blocks_of(*span);
       most_queries_ = std::max(most_queries_, std::min(span->rows, block_rows_) * team_heads_);
