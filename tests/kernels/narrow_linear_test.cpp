@@ -53,7 +53,7 @@ TEST_P(NarrowLinear, HasTheBitsOfTheSameWeightsInBf16) {
   Random random(1);
   for (const ElementType precision : testing::kPrecisions) {
     for (const WeightFormat format : kNarrowFormats) {
-      for (const int rows : {1, 1, 2, 3, 4, 7, 17, 131}) {
+      for (const int rows : {1, 1, 2, 3, 4, 7, 8, 13, 17, 131}) {
         const auto backend = make_backend(precision, random.between(1, 3));
         const int inputs = 16 * random.between(1, rows > 100 ? 35 : 70);
         const int outputs = 16 * random.between(1, rows > 1 ? 7 : 20);

@@ -71,7 +71,7 @@ class Attention {
     tile.prefetch = page_.take_lines_ahead(tile.steps);
     tile.prefetch_stride = tile.prefetch == 0 ? 0 : kLineBytes;
     if (tile.prefetch == 0) tile.prefetch = bits_as<uintptr_t>(tile.rows);
-    multiply_tile<S, kOperands, kRows, S::kAttentionVectors, Page::kStride, 1>(tile, rows);
+    multiply_tile<S, kOperands, kRows, S::kAttentionVectors, Page::kStride, PrefetchLine>(tile, rows);
   }
 
   /// Writes into a row of a product's left side, and returns the values as the product will see them.

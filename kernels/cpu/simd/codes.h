@@ -7,20 +7,6 @@
 // those of the same weights in bf16. Few rows widen the codes in registers; more share a widened slice.
 namespace replisome::kernels::cpu::simd {
 
-/// S::widen_e4m3() for a processor that converts fp16. Subnormal codes stay subnormal in fp16, which the conversion
-/// neither flushes nor is slowed by.
-template <class S>
-REPLISOME_INLINE void widen_e4m3_by_fp16(const std::byte* codes, Floats<S> (&values)[4]) {
-  constexpr auto kFields = static_cast<int16_t>(0xbf80);
-  const auto pairs = load<typename S::Shorts>(codes);
-  for (int odd = 0; odd < 2; ++odd) {
-    typename S::Shorts halves = (odd != 0 ? pairs >> 1 : S::low_bytes_times_128(pairs)) & kFields;
-    asm("" : "+m"(halves));  // a conversion from memory needs no shuffle
-    values[odd] = S::widen_fp16(reinterpret_cast<const int16_t*>(&halves));
-    values[2 + odd] = S::widen_fp16(reinterpret_cast<const int16_t*>(&halves) + S::kLanes);
-  }
-}
-
 REPLISOME_INLINE constexpr float raised_e2m1(size_t code) {
   constexpr float kMagnitudes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
   return kMagnitudes[code % 8] * (code < 8 ? kE2m1Raising : -kE2m1Raising);
@@ -88,6 +74,7 @@ template <class S, Operands kOperands, PanelFormat kFormat, int kRows, int kPane
 [[gnu::noinline]] void multiply_few_rows(const MultiplyPanels& panels, int first_panel) {
   constexpr int kBlock = block_inputs(kFormat);
   constexpr int kStep = kInputsPerStep<kOperands>;
+  constexpr int kCodes = weights_in_word(kFormat);
   constexpr int kVectors = kPanels * S::kTileVectors;
   constexpr size_t kBlockBytes = panel_bytes(kFormat, kBlock, kPanelWidth<S>);
   const MultiplyPanels task = panels;
@@ -95,9 +82,9 @@ template <class S, Operands kOperands, PanelFormat kFormat, int kRows, int kPane
     Floats<S> sums[kRows * kVectors] = {};
     const std::byte* block = task.panels + first_panel * task.panel_bytes;
     const uint32_t* rows = task.rows;
-    const auto add = [&](int v, int k, const Floats<S>(&values)[weights_in_word(kFormat)]) {
+    const auto add = [&](int v, int k, const Floats<S>(&values)[kCodes]) {
       REPLISOME_UNROLL
-      for (int i = 0; i < weights_in_word(kFormat); i += kStep) {
+      for (int i = 0; i < kCodes; i += kStep) {
         REPLISOME_UNROLL
         for (int r = 0; r < kRows; ++r) {
           const uint32_t* input = rows + r * task.row_stride + k / kStep + i / kStep;
@@ -122,9 +109,19 @@ template <class S, Operands kOperands, PanelFormat kFormat, int kRows, int kPane
   if constexpr (kPanels > 1) multiply_few_rows<S, kOperands, kFormat, kRows, 1>(task, first_panel);
 }
 
+/// Whether a Tile can take the codes as they lie.
+template <class S, Operands kOperands, PanelFormat kFormat>
+constexpr bool kTileWidens = (kOperands == Operands::kFloats && kFormat == PanelFormat::kFp8 && ConvertsFp16<S>);
+
 /// Up to kRows rows leave registers to widen in.
-template <class S, Operands kOperands, PanelFormat kFormat, int kRows = S::kTileRows / 2>
+template <class S, Operands kOperands, PanelFormat kFormat,
+          int kRows = kTileWidens<S, kOperands, kFormat> ? 1 : S::kTileRows / 2>
 void multiply_codes(const MultiplyPanels& task) {
+  if constexpr (kTileWidens<S, kOperands, kFormat>) {
+    if (task.row_count > 1 && task.row_count <= S::kTileRows) {
+      return multiply_one_tile<S, Operands::kFloatsByCodes>(task);
+    }
+  }
   if (task.row_count > kRows) return multiply_many_rows<S, kOperands>(task, widen_slice<S, kOperands, kFormat>);
   if constexpr (kRows > 1) {
     if (task.row_count < kRows) return multiply_codes<S, kOperands, kFormat, kRows - 1>(task);

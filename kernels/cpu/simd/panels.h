@@ -36,6 +36,26 @@ void multiply_one_row(const uint32_t* row, const uint32_t* panels, int panel_cou
   if constexpr (kPanels > 1) multiply_one_row<S, kOperands, kPanels - 1>(row, panels, panel_count, steps, output);
 }
 
+/// Rows that fit one tile take each panel in one pass, with their sums in registers throughout.
+template <class S, Operands kOperands>
+void multiply_one_tile(const MultiplyPanels& task) {
+  constexpr int kWidth = kPanelWidth<S>;
+  for (int panel = 0; panel < task.panel_count; ++panel) {
+    const std::byte* weights = task.panels + panel * task.panel_bytes;
+    multiply_tile<S, kOperands, S::kTileRows, S::kTileVectors, kWidth, PrefetchPages>(
+        {.rows = task.rows,
+         .row_stride = task.row_stride,
+         .columns = reinterpret_cast<const uint32_t*>(weights),
+         .steps = task.inputs / kInputsPerStep<kOperands>,
+         .sums = task.sums + panel * kWidth,
+         .sum_stride = static_cast<size_t>(task.panel_count * kWidth),
+         .resume = false,
+         .prefetch = reinterpret_cast<uintptr_t>(weights),
+         .prefetch_stride = kWidth * sizeof(uint32_t)},
+        task.row_count);
+  }
+}
+
 /// Takes the codes of a panel, from the start of a block, to the columns of a Tile.
 using Widen = void (*)(const std::byte* codes, int inputs, uint32_t* columns);
 
@@ -45,17 +65,18 @@ template <class S, Operands kOperands>
 void multiply_many_rows(const MultiplyPanels& task, Widen widen = nullptr) {
   constexpr int kWidth = kPanelWidth<S>;
   constexpr size_t kStepBytes = kWidth * sizeof(uint32_t);
-  constexpr int kStepLines = (kStepBytes + 63) / 64;
   constexpr int kSliceSteps = 24 * 1024 / kStepBytes;  // stays in the first-level cache
   constexpr int kStepInputs = kInputsPerStep<kOperands>;
   alignas(64) uint32_t widened[kSliceSteps * kWidth];
   const int tiles = divide_up(task.row_count, S::kTileRows);
-  const int slices = divide_up(task.inputs, kSliceSteps * kStepInputs);
+  // Few rows stay in the cache anyway, and the weights go by in memory order. Many rows are reused a slice at a time.
+  const bool memory_order = task.row_count <= kWidestWindow;
+  // Few rows do not repay a widened slice that the arriving codes push out of the cache.
+  const int slice_steps = memory_order && widen != nullptr ? kSliceSteps / 2 : kSliceSteps;
+  const int slices = divide_up(task.inputs, slice_steps * kStepInputs);
   const int slice_inputs = divide_up(task.inputs, slices * kMxfp8Block) * kMxfp8Block;
   const size_t slice_bytes = panel_bytes(task.weights, slice_inputs, kWidth);
   const size_t prefetch_stride = divide_up(slice_bytes, slice_inputs / kStepInputs * tiles);
-  // Few rows stay in the cache anyway, and the weights go by in memory order. Many rows are reused a slice at a time.
-  const bool memory_order = task.row_count <= 16;
 
   for (int turn = 0; turn < slices * task.panel_count; ++turn) {
     const int panel = memory_order ? turn / slices : turn % task.panel_count;
@@ -81,9 +102,9 @@ void multiply_many_rows(const MultiplyPanels& task, Widen widen = nullptr) {
       tile.rows = task.rows + row * task.row_stride + first_input / kStepInputs * kRowWordsPerStep<kOperands>;
       tile.sums = task.sums + row * tile.sum_stride + panel * kWidth;
       if (tile.prefetch_stride > 64) {
-        multiply_tile<S, kOperands, S::kTileRows, S::kTileVectors, kWidth, kStepLines>(tile, rows);
+        multiply_tile<S, kOperands, S::kTileRows, S::kTileVectors, kWidth, PrefetchPages>(tile, rows);
       } else {
-        multiply_tile<S, kOperands, S::kTileRows, S::kTileVectors, kWidth, 1>(tile, rows);
+        multiply_tile<S, kOperands, S::kTileRows, S::kTileVectors, kWidth, PrefetchLine>(tile, rows);
       }
       tile.prefetch += tile.prefetch_stride * tile.steps;
       row += rows;
@@ -94,7 +115,8 @@ void multiply_many_rows(const MultiplyPanels& task, Widen widen = nullptr) {
 /// For weights that are the columns of a Tile as they lie.
 template <class S, Operands kOperands>
 void multiply_panels(const MultiplyPanels& task) {
-  if (task.row_count > 1) return multiply_many_rows<S, kOperands>(task);
+  if (task.row_count > S::kTileRows) return multiply_many_rows<S, kOperands>(task);
+  if (task.row_count > 1) return multiply_one_tile<S, kOperands>(task);
   multiply_one_row<S, kOperands, kPanelStreams>(task.rows, reinterpret_cast<const uint32_t*>(task.panels),
                                                 task.panel_count, task.inputs / kInputsPerStep<kOperands>, task.sums);
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/cpu/simd/fp16.h"
 #include "kernels/cpu/simd/vector.h"
 
 // The one inner loop of every matrix product. Each sum is a single chain along the inputs, in fp32, so its bits depend
@@ -13,13 +14,16 @@ enum class Operands : uint8_t {
   kFloats,         // float rows, float columns
   kFloatsByPairs,  // float rows, bf16 pairs as columns
   kPairs,          // bf16 pairs on both sides
+  kFloatsByCodes,  // float rows, four E4M3 codes as columns
 };
 
 template <Operands kOperands>
-constexpr int kRowWordsPerStep = kOperands == Operands::kFloatsByPairs ? 2 : 1;
+constexpr int kInputsPerStep = kOperands == Operands::kFloats          ? 1
+                               : kOperands == Operands::kFloatsByCodes ? 4
+                                                                       : 2;
 
 template <Operands kOperands>
-constexpr int kInputsPerStep = kOperands == Operands::kFloats ? 1 : 2;
+constexpr int kRowWordsPerStep = kOperands == Operands::kPairs ? 1 : kInputsPerStep<kOperands>;
 
 struct Tile {
   const uint32_t* rows;
@@ -33,9 +37,51 @@ struct Tile {
   size_t prefetch_stride;
 };
 
+/// Follows Tile::prefetch by one line a step, into the second-level cache.
+class PrefetchLine {
+ public:
+  REPLISOME_INLINE explicit PrefetchLine(const Tile& tile) : address_(tile.prefetch), stride_(tile.prefetch_stride) {}
+
+  REPLISOME_INLINE void step() {
+    __builtin_prefetch(bits_as<const void*>(address_), 0, 2);
+    address_ += stride_;
+  }
+
+ private:
+  uintptr_t address_;
+  size_t stride_;
+};
+
+/// For a tile that waits on memory. A core draws more from several pages than from one, so this takes the group of
+/// pages after Tile::prefetch side by side, into the first-level cache.
+class PrefetchPages {
+ public:
+  REPLISOME_INLINE explicit PrefetchPages(const Tile& tile)
+      : address_((tile.prefetch / kGroupBytes + 1) * kGroupBytes + tile.prefetch % kGroupBytes / kPages),
+        stride_(tile.prefetch_stride / kPages) {}
+
+  REPLISOME_INLINE void step() {
+    REPLISOME_UNROLL
+    for (size_t page = 0; page < kPages; ++page) __builtin_prefetch(bits_as<const void*>(address_ + page * kPageBytes));
+    address_ += stride_;
+    if (address_ % kPageBytes < stride_) [[unlikely]]
+      address_ += kGroupBytes - kPageBytes;
+  }
+
+ private:
+  static constexpr size_t kPages = 3;
+  static constexpr size_t kPageBytes = 4096;
+  static constexpr size_t kGroupBytes = kPages * kPageBytes;
+
+  uintptr_t address_;
+  size_t stride_;
+};
+
 template <class S, int kRows, int kVectors>
 REPLISOME_INLINE void add_products(Floats<S> (&sums)[kRows][kVectors], const uint32_t* rows, size_t row_stride,
                                    const Floats<S> (&columns)[kVectors]) {
+  // GCC would give each input of each row an offset of its own, and spill them.
+  if constexpr (kRows > 1) asm("" : "+r"(rows));
   REPLISOME_UNROLL
   for (int r = 0; r < kRows; ++r) {
     const auto value = splat<Floats<S>>(load<float>(rows + r * row_stride));
@@ -59,6 +105,17 @@ REPLISOME_INLINE void multiply_step(Floats<S> (&sums)[kRows][kVectors], const ui
     REPLISOME_UNROLL
     for (int v = 0; v < kVectors; ++v) values[v] = load<Floats<S>>(columns + v * S::kLanes);
     add_products<S>(sums, rows, row_stride, values);
+  } else if constexpr (kOperands == Operands::kFloatsByCodes) {
+    CodesAsFp16<S> halves[kVectors];
+    REPLISOME_UNROLL
+    for (int v = 0; v < kVectors; ++v) halves[v].read(reinterpret_cast<const std::byte*>(columns + v * S::kLanes));
+    REPLISOME_UNROLL
+    for (int input = 0; input < kInputsPerStep<kOperands>; ++input) {
+      Floats<S> values[kVectors];
+      REPLISOME_UNROLL
+      for (int v = 0; v < kVectors; ++v) values[v] = halves[v].widen(input);
+      add_products<S>(sums, rows + input, row_stride, values);
+    }
   } else if constexpr (requires { S::multiply_step(sums, rows, row_stride, columns); }) {
     S::multiply_step(sums, rows, row_stride, columns);
   } else {
@@ -73,8 +130,8 @@ REPLISOME_INLINE void multiply_step(Floats<S> (&sums)[kRows][kVectors], const ui
   }
 }
 
-/// sums[kRows][kVectors * kLanes], prefetching kPrefetches cache lines a step.
-template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStride, int kPrefetches>
+/// sums[kRows][kVectors * kLanes]
+template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStride, class Prefetch>
 [[gnu::noinline]] void multiply_full_tile(const Tile& task) {
   const Tile tile = task;
   Floats<S> sums[kRows][kVectors];
@@ -87,14 +144,12 @@ template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStrid
   }
   const uint32_t* rows = tile.rows;
   const uint32_t* columns = tile.columns;
-  uintptr_t prefetch = tile.prefetch;
+  Prefetch prefetch(tile);
   for (int step = tile.steps; step > 0; --step) {
-    REPLISOME_UNROLL
-    for (int line = 0; line < kPrefetches; ++line) __builtin_prefetch(bits_as<const void*>(prefetch + line * 64), 0, 2);
+    prefetch.step();
     multiply_step<S, kOperands>(sums, rows, tile.row_stride, columns);
     rows += kRowWordsPerStep<kOperands>;
     columns += kColumnStride;
-    prefetch += tile.prefetch_stride;
   }
   REPLISOME_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -104,12 +159,12 @@ template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStrid
 }
 
 /// The same for 1 to kRows rows.
-template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStride, int kPrefetches>
+template <class S, Operands kOperands, int kRows, int kVectors, int kColumnStride, class Prefetch>
 REPLISOME_INLINE void multiply_tile(const Tile& tile, int rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return multiply_tile<S, kOperands, kRows - 1, kVectors, kColumnStride, kPrefetches>(tile, rows);
+    if (rows < kRows) return multiply_tile<S, kOperands, kRows - 1, kVectors, kColumnStride, Prefetch>(tile, rows);
   }
-  multiply_full_tile<S, kOperands, kRows, kVectors, kColumnStride, kPrefetches>(tile);
+  multiply_full_tile<S, kOperands, kRows, kVectors, kColumnStride, Prefetch>(tile);
 }
 
 }  // namespace replisome::kernels::cpu::simd
