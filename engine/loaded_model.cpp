@@ -54,7 +54,10 @@ void set_cache_size(LoadedModel& loaded, CacheSize size) {
 void rehearse(const LoadedModel& loaded) {
   const Cache cache(*loaded.backend, loaded.layout, {1, 1});
   const std::array<Token, 4>& bases = loaded.tokenizer->bases();
-  Runner(*loaded.model, cache, loaded.limits, bases, loaded.drafter->checking()).run_padding(loaded.limits.sequences);
+  Step step;
+  step.head_passes = loaded.drafter->checking().head != nullptr ? 2 : 0;  // its first pass differs from the later ones
+  step.pad(loaded.limits.sequences);
+  Runner(*loaded.model, cache, loaded.limits, bases, loaded.drafter->checking()).run(step);
   if (Model* smaller = loaded.drafter->smaller_model()) {
     Runner(*smaller, cache, limits_of_smaller_model(loaded.limits), bases).run_padding(loaded.limits.sequences);
   }

@@ -43,6 +43,7 @@ TEST(CudaSteps, DraftingWithAHeadCheckingAndAcceptingAreOneGraph) {
   for (const char* head : {"heads/evo2-mtp", "heads/evo2-eagle3"}) {
     const Pretend fresh({});
     EngineOptions options = drafting(on_gpu("tiny-ecoli"), head, 3);
+    options.max_batch = 1;
     options.relaxed_topk = 2;
     options.relaxed_delta = 0.1;
     SteppedEngine engine(options);
