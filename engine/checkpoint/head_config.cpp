@@ -10,12 +10,11 @@ namespace replisome::engine {
 namespace {
 
 constexpr const char* kOwnHeadKeys = "replisome_head";
-constexpr const char* kPublishedInputsKey = "eagle_aux_hidden_state_layer_ids";
 constexpr int kDeepestTarget = 1024;
 
 /// `shift` is 1 where the key counts blocks by their outputs.
 void add_head_inputs(const JsonObject& keys, const char* key, int shift, HeadConfig& config) {
-  if (!keys.has(key) || keys.equals(key, "[]")) return;
+  if (!keys.has(key)) return;
   const std::vector<int64_t> listed = keys.wholes(key, 0, kDeepestTarget);
   if (config.layout != HeadLayout::kEagle3) refuse("{} does not apply to the layout mtp", keys.shown(key));
   std::array<int, HeadConfig::kEagle3Inputs> inputs{};
@@ -23,6 +22,11 @@ void add_head_inputs(const JsonObject& keys, const char* key, int shift, HeadCon
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = static_cast<int>(listed[i]) + shift;
   if (config.inputs.value_or(inputs) != inputs) refuse("{} contradicts another list of blocks", keys.shown(key));
   config.inputs = inputs;
+}
+
+void add_published_inputs(const JsonObject& keys, int shift, HeadConfig& config) {
+  constexpr const char* kKey = "eagle_aux_hidden_state_layer_ids";
+  if (keys.has(kKey) && !keys.equals(kKey, "[]")) add_head_inputs(keys, kKey, shift, config);
 }
 
 void add_own_head_keys(const JsonObject& own, HeadConfig& config) {
@@ -66,13 +70,16 @@ void require_eagle3_arithmetic(const JsonObject& keys) {
 
 }  // namespace
 
-bool is_head_config(const JsonObject& keys) {
+bool is_head_config(const std::filesystem::path& file) try {
+  const JsonObject keys = JsonObject::read(file);
   for (const char* key : {kOwnHeadKeys, "draft_vocab_size", "eagle_config", "speculators_model_type"}) {
     if (keys.has(key)) return true;
   }
   const std::vector<std::string> classes = keys.texts("architectures");
   return std::any_of(classes.begin(), classes.end(),
                      [](const std::string& name) { return name.find("Eagle3") != std::string::npos; });
+} catch (const InputError&) {
+  return false;  // and a model's reader says what is wrong with it
 }
 
 HeadConfig parse_head_config(const JsonObject& keys) {
@@ -86,10 +93,11 @@ HeadConfig parse_head_config(const JsonObject& keys) {
     refuse("{} is not supported; a head's layer must be Llama's", keys.shown("model_type"));
   }
   require_eagle3_arithmetic(keys);
-  add_head_inputs(keys, kPublishedInputsKey, 0, config);
+  add_published_inputs(keys, 0, config);
   if (keys.has("eagle_config")) {
-    require_eagle3_arithmetic(keys.object("eagle_config"));
-    add_head_inputs(keys.object("eagle_config"), kPublishedInputsKey, 1, config);
+    const JsonObject eagle = keys.object("eagle_config");
+    require_eagle3_arithmetic(eagle);
+    add_published_inputs(eagle, 1, config);
   }
 
   config.layer = parse_llama_layers(keys, 1);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -27,7 +28,7 @@ struct HeadConfig {
 };
 
 /// Whether a config.json is a head's, even one that parse_head_config() refuses.
-bool is_head_config(const JsonObject& keys);
+bool is_head_config(const std::filesystem::path& file);
 
 /// Throws InputError, naming the key, for a newer version or a variant with other arithmetic.
 HeadConfig parse_head_config(const JsonObject& keys);

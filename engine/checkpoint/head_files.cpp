@@ -39,7 +39,7 @@ bool names_a_head(const std::string& draft) {
   try {
     const fs::path path = head_path(draft);
     const bool fits = fs::is_directory(path) || is_head_weights_name(path) || path.extension() == ".json";
-    return fits && fs::exists(path) && is_head_config(JsonObject::read(find_llama_config(path)));
+    return fits && fs::exists(path) && is_head_config(find_llama_config(path));
   } catch (const InputError&) {
     return false;
   } catch (const fs::filesystem_error&) {

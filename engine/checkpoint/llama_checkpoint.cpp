@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 
+#include "engine/checkpoint/head_config.h"
 #include "engine/checkpoint/llama_config_file.h"
 #include "engine/checkpoint/llama_files.h"
 #include "engine/checkpoint/manifest.h"
@@ -181,6 +182,9 @@ std::unique_ptr<Checkpoint> open_llama_checkpoint(std::string name, LlamaConfig 
 std::unique_ptr<Checkpoint> open_llama(const std::filesystem::path& path) {
   // The config first: that the architecture is unsupported matters more than which files are missing.
   const std::filesystem::path config_file = find_llama_config(path);
+  if (is_head_config(config_file)) {
+    refuse("{} is a draft head; give it to --draft, with its model as --model", quote(path.native()));
+  }
   LlamaConfig config = read_llama_config(config_file);
   std::vector<LlamaShard> shards;
   for (const std::filesystem::path& file : find_llama_weights(path)) {

@@ -1,6 +1,7 @@
-// A Llama's config is refused, or gives a shape that the kernels can take and that a saved model keeps.
+// A Llama's config, or a head's, is refused, or gives a shape that the kernels can take and that a saved model keeps.
 #include <cmath>
 
+#include "engine/checkpoint/head_config.h"
 #include "engine/checkpoint/llama_config_file.h"
 #include "tests/engine/checkpoint/support.h"
 #include "tests/fuzz/target.h"
@@ -11,10 +12,20 @@ using namespace engine;
 
 std::vector<std::string> seeds() {
   return {test::contents_of(test::kFixtures / "llama-bpe/config.json"),
-          test::contents_of(test::kFixtures / "llama-dna/config.json")};
+          test::contents_of(test::kFixtures / "llama-dna/config.json"),
+          test::contents_of(test::kFixtures / "heads/evo2-eagle3/config.json"),
+          test::contents_of(test::kFixtures / "heads/llama-eagle3/config.json")};
 }
 
 void take(std::string_view input) {
+  std::optional<HeadConfig> head;
+  may_refuse([&] { head = parse_head_config(JsonObject::parse(input)); });
+  if (head) {
+    require(head->layer.blocks == 1, "a head has one layer");
+    require(head->draft_vocabulary > 0 && head->draft_vocabulary <= head->layer.vocabulary,
+            "it drafts the target's ids");
+  }
+
   std::optional<LlamaConfig> config;
   may_refuse([&] { config = parse_llama_config(JsonObject::parse(input)); });
   if (!config) return;

@@ -5,6 +5,7 @@ replisome_test(checkpoint_test
     choosing_test.cpp
     config_file_test.cpp
     file_checkpoint_test.cpp
+    head_checkpoint_test.cpp
     llama_checkpoint_test.cpp
     llama_config_test.cpp
     mutation_test.cpp
