@@ -9,6 +9,7 @@
 #include "cli/hub/blob.h"
 #include "cli/hub/progress.h"
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/head_config.h"
 #include "engine/checkpoint/hub_cache.h"
 #include "engine/checkpoint/hub_model.h"
 #include "engine/checkpoint/llama_config_file.h"
@@ -83,16 +84,16 @@ std::vector<std::string> files_of_llama(const std::string& repository, const Rev
     return blob.path();
   };
   const fs::path config = fetch_json(engine::kLlamaConfigFile);
-  engine::at_place(repository + ": config.json", [&] { engine::parse_llama_config(engine::JsonObject::read(config)); });
-
-  std::vector<std::string> needed{engine::kSingleWeightsFile};
-  if (!has(engine::kSingleWeightsFile) && has(engine::kShardIndexFile)) {
-    needed = engine::shards_in_index(fetch_json(engine::kShardIndexFile));
-    needed.emplace_back(engine::kShardIndexFile);
-  }
-  needed.insert(needed.end(), {engine::kLlamaConfigFile, engine::kTokenizerFile});
+  engine::at_place(repository + ": config.json", [&] {
+    if (engine::is_head_config(config)) {
+      engine::parse_head_config(engine::JsonObject::read(config));
+    } else {
+      engine::parse_llama_config(engine::JsonObject::read(config));
+    }
+  });
+  std::vector<std::string> needed = engine::needed_llama_files(
+      has, [&](const std::string& name) { return name == engine::kLlamaConfigFile ? config : fetch_json(name); });
   std::for_each(needed.begin(), needed.end(), require);
-  if (has(engine::kGenerationConfigFile)) needed.emplace_back(engine::kGenerationConfigFile);
   return needed;
 }
 

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "engine/checkpoint/byte_source.h"
+#include "engine/checkpoint/head_config.h"
+#include "engine/checkpoint/head_files.h"
 #include "engine/checkpoint/hub_cache.h"
 #include "engine/checkpoint/llama_files.h"
 #include "engine/checkpoint/messages.h"
@@ -98,17 +100,31 @@ std::vector<std::string> file_names_in(const std::filesystem::path& folder) {
   return names;
 }
 
+std::vector<std::string> needed_llama_files(const std::function<bool(const std::string&)>& has,
+                                            const std::function<std::filesystem::path(const std::string&)>& path_of) {
+  if (has(kLlamaConfigFile) && is_head_config(path_of(kLlamaConfigFile))) {
+    return {has(kSingleWeightsFile) || !has(kPickledWeightsFile) ? kSingleWeightsFile : kPickledWeightsFile,
+            kLlamaConfigFile};
+  }
+  std::vector<std::string> needed{kSingleWeightsFile};
+  if (!has(kSingleWeightsFile) && has(kShardIndexFile)) {
+    needed = shards_in_index(path_of(kShardIndexFile));
+    needed.emplace_back(kShardIndexFile);
+  }
+  needed.insert(needed.end(), {kLlamaConfigFile, kTokenizerFile});
+  if (has(kGenerationConfigFile)) needed.emplace_back(kGenerationConfigFile);
+  return needed;
+}
+
 std::optional<CachedLlama> cached_llama(const std::string& repository, const std::string& revision) {
   if (released_model_in(repository) != nullptr) return std::nullopt;
   const auto snapshot = find_hub_snapshot(repository, revision);
   if (!snapshot || !is_llama_layout(file_names_in(*snapshot))) return std::nullopt;
 
-  const auto has = [&](const std::string& name) { return std::filesystem::exists(*snapshot / name); };
-  std::vector<std::string> needed{kSingleWeightsFile};
-  if (!has(kSingleWeightsFile) && has(kShardIndexFile)) needed = shards_in_index(*snapshot / kShardIndexFile);
-  needed.insert(needed.end(), {kLlamaConfigFile, kTokenizerFile});
+  const auto path_of = [&](const std::string& name) { return *snapshot / name; };
+  const auto has = [&](const std::string& name) { return std::filesystem::exists(path_of(name)); };
   CachedLlama cached{*snapshot};
-  for (const std::string& name : needed) {
+  for (const std::string& name : needed_llama_files(has, path_of)) {
     if (!has(name)) cached.missing.push_back(quote(name));
   }
   return cached;

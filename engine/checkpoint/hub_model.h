@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,11 @@ bool is_llama_layout(const std::vector<std::string>& names);
 
 /// Of the files in a folder, without the links that have lost their blobs.
 std::vector<std::string> file_names_in(const std::filesystem::path& folder);
+
+/// The files that a Llama or a draft head needs, its weights first, whether the repository has them or not.
+/// `path_of` gives a JSON file that it has. Throws InputError.
+std::vector<std::string> needed_llama_files(const std::function<bool(const std::string&)>& has,
+                                            const std::function<std::filesystem::path(const std::string&)>& path_of);
 
 /// The snapshot of a repository that the cache shows to be in that layout.
 struct CachedLlama {

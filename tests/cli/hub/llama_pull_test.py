@@ -32,6 +32,15 @@ def test_a_pull_fetches_only_what_a_llama_needs_and_only_once(hub, cache, fixtur
     assert hub.seen == []
 
 
+def test_of_a_draft_head_a_pull_fetches_its_config_and_its_weights(hub):
+    files = model_files("heads/llama-eagle3")
+    hub.publish("lab/head", files | {"training_args.bin": b"x"})
+    assert {file.name: file.read_bytes() for file in pull("lab/head").iterdir()} == files
+    variant = json.loads(files["config.json"]) | {"norm_before_residual": True}
+    hub.publish("lab/variant", files | {"config.json": json.dumps(variant).encode()})
+    assert "norm_before_residual" in run("pull", "lab/variant", status=2).stderr
+
+
 def test_a_shard_that_the_cache_lacks_is_fetched_or_named(hub, monkeypatch):
     hub.publish("lab/llama", model_files("llama-bpe"))
     shard = pull("lab/llama") / SHARD

@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/head_checkpoint.h"
+#include "engine/checkpoint/head_files.h"
 #include "engine/checkpoint/hub_cache.h"
 #include "tests/engine/checkpoint/support.h"
 
@@ -93,6 +95,18 @@ TEST_F(Choosing, WhatIsNotAModelIsNamed) {
 TEST_F(Choosing, AModelThatIsNotCachedSaysHowToGetIt) {
   EXPECT_THAT(refusal_of_model("evo2_40b"), AllOf(HasSubstr("replisome pull arcinstitute/evo2_40b"),
                                                   HasSubstr(home.path() / ".cache/huggingface/hub")));
+}
+
+TEST_F(Choosing, AHeadInTheCacheNeedsOnlyItsConfigAndItsWeights) {
+  EXPECT_FALSE(names_a_head("lab/head"));
+  for (const std::string file : {"config.json", "pytorch_model.bin"}) {
+    EXPECT_EQ(repository_to_download("lab/head"), "lab/head");
+    home.write(".cache/huggingface/hub/models--lab--head/snapshots/1/" + file,
+               contents_of(kFixtures / "heads/llama-eagle3" / file));
+  }
+  EXPECT_EQ(repository_to_download("lab/head"), std::nullopt);
+  EXPECT_TRUE(names_a_head("lab/head"));
+  EXPECT_EQ(open_head("lab/head")->name(), "lab/head");
 }
 
 TEST_F(Choosing, AFilledCacheGivesItsMainRevision) {
