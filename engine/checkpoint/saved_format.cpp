@@ -111,7 +111,8 @@ std::vector<SavedMatrix> SavedDescription::narrow_matrices() const {
       const bool takes_hopper =
           role == MatrixRole::kProjection && std::binary_search(hopper.begin(), hopper.end(), block);
       const WeightFormat format = takes_hopper ? WeightFormat::kFp8 : block_formats.at(block);
-      if (format != WeightFormat::kBf16) matrices.push_back({fused_matrix(architecture, block, role), format});
+      if (format != WeightFormat::kBf16)
+        matrices.push_back({block, role, fused_matrix(architecture, block, role), format});
     }
   }
   return matrices;

@@ -24,6 +24,8 @@ inline constexpr const char* kSavedTokenizer = "tokenizer.json";
 inline constexpr const char* kSavedChecksums = "checksums";
 
 struct SavedMatrix {
+  int block;
+  MatrixRole role;
   FusedMatrix fused;
   kernels::WeightFormat format;
 

@@ -15,10 +15,6 @@ SavedDescription description_of(const ModelToSave& model, const std::optional<To
   }
   if (std::ssize(saved.block_formats) != block_count(saved.architecture))
     throw std::logic_error("each block needs one format");
-  std::map<std::string, kernels::WeightFormat> implied;
-  for (const SavedMatrix& matrix : saved.narrow_matrices()) implied[matrix.fused.name] = matrix.format;
-  if (implied != model.narrow_formats)
-    throw std::logic_error("the narrow matrices are not those that the blocks' formats imply");
   return saved;
 }
 
@@ -62,7 +58,7 @@ void save_model(const ModelToSave& model, const std::filesystem::path& file) {
                   std::array{scales->input, scales->weight, scales->input_inverse, scales->weight_inverse});
   }
   for (const SavedMatrix& matrix : saved.narrow_matrices()) {
-    const kernels::NarrowMatrix narrow = model.make(matrix.fused.name);
+    const kernels::NarrowMatrix narrow = model.make(matrix.block, matrix.role);
     if (narrow.format != matrix.format) throw std::logic_error(matrix.fused.name + " was made in another format");
     at_place(matrix.fused.name, [&] { require_numbers(narrow); });
     writer.append(matrix.codes(), narrow.codes);

@@ -2,11 +2,9 @@
 
 #include <filesystem>
 #include <functional>
-#include <map>
-#include <string>
 #include <vector>
 
-#include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/fused_matrices.h"
 
 namespace replisome::engine {
 
@@ -14,10 +12,8 @@ namespace replisome::engine {
 struct ModelToSave {
   const Checkpoint& source;
   std::vector<kernels::WeightFormat> block_formats;
-  /// By FusedMatrix::name. A projection that takes Hopper's FP8 sum is FP8 whatever its block's format.
-  std::map<std::string, kernels::WeightFormat> narrow_formats;
-  /// Called once for each of those.
-  std::function<kernels::NarrowMatrix(const std::string& name)> make;
+  /// Called once for each narrow matrix. A projection that takes Hopper's FP8 sum is FP8 whatever its block's format.
+  std::function<kernels::NarrowMatrix(int block, MatrixRole role)> make;
   /// Whether the Hyena projections take Hopper's FP8 sum. Only then are their scales saved.
   bool hopper_fp8 = false;
 };

@@ -151,23 +151,10 @@ Study study_formats(const EngineOptions& options, const Checkpoint& checkpoint, 
 
 void save_quantized(const Checkpoint& checkpoint, const PrecisionPlan& plan, int threads,
                     const std::filesystem::path& file) {
-  const Architecture architecture = checkpoint.architecture();
-  ModelToSave model{.source = checkpoint, .block_formats = plan.formats};
-  model.hopper_fp8 = plan.hopper != HopperFp8::kOff;
-  std::map<std::string, std::pair<int, MatrixRole>> places;
-  for (int block = 0; block < block_count(architecture); ++block) {
-    for (const MatrixRole role : kMatrixRoles) {
-      if (plan.format_of(block, role) == WeightFormat::kBf16) continue;
-      const std::string name = fused_matrix(architecture, block, role).name;
-      model.narrow_formats[name] = plan.format_of(block, role);
-      places[name] = {block, role};
-    }
-  }
-  model.make = [&](const std::string& name) {
-    const auto [block, role] = places.at(name);
+  const auto make = [&](int block, MatrixRole role) {
     return narrow_weights(read_fused<kernels::Bf16>(checkpoint, block, role), checkpoint, plan, block, role, threads);
   };
-  save_model(model, file);
+  save_model({checkpoint, plan.formats, make, plan.hopper != HopperFp8::kOff}, file);
 }
 
 }  // namespace replisome::engine

@@ -35,25 +35,14 @@ NarrowMatrix patterned_matrix(const FusedMatrix& fused, WeightFormat format) {
   return matrix;
 }
 
-std::vector<FusedMatrix> fused_matrices_of(const Checkpoint& checkpoint, int block) {
-  std::vector<FusedMatrix> matrices;
-  for (const MatrixRole role : kMatrixRoles) matrices.push_back(fused_matrix(checkpoint.architecture(), block, role));
-  return matrices;
-}
-
+/// Its `make` gives a matrix that is to stay wide no rows.
 ModelToSave patterned_model(const Checkpoint& source, const std::vector<WeightFormat>& formats, bool hopper = false) {
-  ModelToSave model{.source = source, .block_formats = formats, .hopper_fp8 = hopper};
-  std::map<std::string, NarrowMatrix> made;
-  for (int block = 0; block < std::ssize(formats); ++block) {
-    for (const FusedMatrix& fused : fused_matrices_of(source, block)) {
-      const WeightFormat format = hopper && fused.tensors[0].ends_with("projections.weight") ? kFp8 : formats[block];
-      if (format == kBf16) continue;
-      model.narrow_formats[fused.name] = format;
-      made[fused.name] = patterned_matrix(fused, format);
-    }
-  }
-  model.make = [made](const std::string& name) { return made.at(name); };
-  return model;
+  const auto make = [architecture = source.architecture(), formats, hopper](int block, MatrixRole role) {
+    const FusedMatrix fused = fused_matrix(architecture, block, role);
+    const WeightFormat format = hopper && fused.tensors[0].ends_with("projections.weight") ? kFp8 : formats[block];
+    return format == kBf16 ? NarrowMatrix{} : patterned_matrix(fused, format);
+  };
+  return {source, formats, make, hopper};
 }
 
 auto fields_of(const NarrowMatrix& m) {
@@ -80,9 +69,10 @@ void expect_saved_as(const std::filesystem::path& file, const ModelToSave& model
     EXPECT_TRUE(fields_of(saved->fp8_scales(block)) ==
                 fields_of(model.hopper_fp8 ? source.fp8_scales(block) : std::nullopt))
         << block;
-    for (const FusedMatrix& fused : fused_matrices_of(source, block)) {
-      const auto made =
-          model.narrow_formats.contains(fused.name) ? std::optional(model.make(fused.name)) : std::nullopt;
+    for (const MatrixRole role : kMatrixRoles) {
+      const FusedMatrix fused = fused_matrix(source.architecture(), block, role);
+      const NarrowMatrix matrix = model.make(block, role);
+      const auto made = matrix.rows > 0 ? std::optional(matrix) : std::nullopt;
       EXPECT_TRUE(fields_of(saved->read_narrow(fused.name)) == fields_of(made)) << fused.name;
       if (made) replaced_tensors.insert(fused.tensors.begin(), fused.tensors.end());
     }
@@ -231,9 +221,9 @@ TEST_F(SavedModel, AFailedSaveLeavesTheOldFileAndNothingElse) {
   setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
 
-  model.make = [make = model.make](const std::string& name) {
-    NarrowMatrix matrix = make(name);
-    if (name == "blocks.2.output") matrix.scale = NAN;
+  model.make = [make = model.make](int block, MatrixRole role) {
+    NarrowMatrix matrix = make(block, role);
+    if (block == 2 && role == MatrixRole::kOutput) matrix.scale = NAN;
     return matrix;
   };
   EXPECT_THAT(refusal_of([&] { save_model(model, file); }), HasSubstr("blocks.2.output: nan cannot be its scale"));
