@@ -1,6 +1,7 @@
 #include "engine/text/tokenizer.h"
 
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/llama_files.h"
 #include "engine/checkpoint/messages.h"
 #include "engine/text/byte_tokenizer.h"
 #include "engine/text/json_tokenizer.h"
@@ -14,7 +15,7 @@ std::shared_ptr<const Tokenizer> make_tokenizer(const Checkpoint& checkpoint) {
   if (const std::optional<TokenizerSource> source = checkpoint.tokenizer()) {
     return make_json_tokenizer(*source, vocabulary);
   }
-  if (vocabulary < 256) {
+  if (vocabulary < kByteTokens) {
     refuse("{} has no tokenizer.json, and its vocabulary of {} is too small for bytes", checkpoint.name(), vocabulary);
   }
   return std::make_shared<ByteTokenizer>();
