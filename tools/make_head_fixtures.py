@@ -193,7 +193,7 @@ def write_heads(fixtures: Path) -> None:
     assert all(torch.equal(stored[name], weight) for name, weight in fused_weights(model).items())
     sequences = json.loads((fixtures / "llama-dna/expected.json").read_text())["sequences"]
     evo2, llama = evo2_target(fixtures / "tiny-ecoli"), llama_along(model, sequences["short"]["token_ids"])
-    expected = {}
+    expected: dict[str, torch.Tensor] = {}
     for name, head in make_heads(evo2, llama).items():
         write_head(head, fixtures / "heads" / name)
         if name.startswith("evo2"):
