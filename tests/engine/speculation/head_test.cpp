@@ -220,8 +220,10 @@ TEST(Head, TheDemosHeadIsAcceptedAsItsToolExpects) {
   }
   engine.settle();
   const EngineLoad load = engine->load();
-  // A step's tokens scatter by about 2.4, so the mean of 400 steps does by 0.12.
-  EXPECT_NEAR(1 + static_cast<double>(load.accepted_tokens) / static_cast<double>(load.drafts), 6.55, 0.36);
+  const double tokens_per_step = 1 + static_cast<double>(load.accepted_tokens) / static_cast<double>(load.drafts);
+  RecordProperty("tokens_per_step", std::to_string(tokens_per_step));
+  // By that table a step's tokens scatter by about 2.1, and so the mean of 400 steps by 0.1.
+  EXPECT_NEAR(tokens_per_step, 6.55, 0.3);
 }
 
 TEST(Head, OneForAnotherModelIsRefusedWithBothFigures) {
