@@ -119,11 +119,11 @@ class Backend {
 
   /// Advances the slots of these layers over AcceptOp::kept, which is the spans of their one checking batch, from the
   /// projections that hyena() was given. The state is then that of so many decoding steps. There is no output.
-  virtual void commit(std::span<const HyenaOp> /*layers*/) { throw std::logic_error("commit"); }
-  virtual void accept(const AcceptOp& /*op*/) { throw std::logic_error("accept"); }
-  virtual void relax(const RelaxOp& /*op*/) { throw std::logic_error("relax"); }
-  virtual void advance(const AdvanceOp& /*op*/) { throw std::logic_error("advance"); }
-  virtual void spread(const SpreadOp& /*op*/) { throw std::logic_error("spread"); }
+  virtual void commit(std::span<const HyenaOp> layers) = 0;
+  virtual void accept(const AcceptOp& op) = 0;
+  virtual void relax(const RelaxOp& op) = 0;
+  virtual void advance(const AdvanceOp& op) = 0;
+  virtual void spread(const SpreadOp& op) = 0;
 };
 
 }  // namespace replisome::kernels

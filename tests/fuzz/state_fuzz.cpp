@@ -62,6 +62,11 @@ class MemoryOnly final : public kernels::Backend {
   void attention(const kernels::AttentionOp&) override { absent(); }
   void sample(const kernels::SampleOp&) override { absent(); }
   void score(const kernels::ScoreOp&) override { absent(); }
+  void commit(std::span<const kernels::HyenaOp>) override { absent(); }
+  void accept(const kernels::AcceptOp&) override { absent(); }
+  void relax(const kernels::RelaxOp&) override { absent(); }
+  void advance(const kernels::AdvanceOp&) override { absent(); }
+  void spread(const kernels::SpreadOp&) override { absent(); }
 
  private:
   [[noreturn]] static void absent() { std::abort(); }
