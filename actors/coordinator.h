@@ -122,7 +122,8 @@ class Coordinator final : public RoleLogic {
   void take(const Peer& from, wire::Tokens tokens);
   void take(const Peer& from, wire::Halted halted);
   Need prefiller_for(const LiveRequest& live) const;
-  void relay(LiveRequest& live, wire::Token token, Time now);
+  /// `followers` are the tokens of the same step that come after it.
+  void relay(LiveRequest& live, wire::Token token, Time now, int64_t followers);
   /// Those that the client's window has room for. After the last it destroys `live`.
   void release_tokens(LiveRequest& live);
   void move_away(LiveRequest& live);

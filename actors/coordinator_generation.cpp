@@ -29,32 +29,42 @@ void Coordinator::take(const Peer& from, wire::Reserved reserved) {
   if (live == nullptr || std::exchange(live->attempt->state_ordered, true)) return;
   std::optional<Order>& feeder = live->attempt->feeder;
   const wire::RequestId halted = feeder ? feeder->id : 0;
+  const wire::Worker& decoder = roster_.find(from)->worker;
+  Need need = prefiller_for(*live);
+  need.drafter = decoder.drafter_fingerprint;
   if (feeder) {
     // A new id lets the worker's reports show whether this order has arrived.
     orders_.erase(halted);
     roster_.find(feeder->at.peer)->orders.erase(halted);
     feeder = open_order(*live, feeder->at);
-  } else if (auto prefiller = roster_.assign(prefiller_for(*live), Measure::kTokens, live->outline)) {
+  } else if (auto prefiller = roster_.assign(need, Measure::kTokens, live->outline)) {
     feeder = open_order(*live, std::move(*prefiller));
   } else {  // the last one left while the request waited for room
     cancel_attempt(*live);
     return dispatch(*live, false);
   }
-  const wire::Worker& decoder = roster_.find(from)->worker;
-  network_.send(feeder->at.peer, wire::Prefill{feeder->id, reserved.transfer, decoder.id, decoder.address,
-                                               *live->generation(), terms_for_worker(*live), live->delivered, halted});
+  network_.send(feeder->at.peer,
+                wire::Prefill{feeder->id, reserved.transfer, decoder.id, decoder.address, *live->generation(),
+                              terms_for_worker(*live), live->delivered, halted, decoder.drafter_fingerprint});
 }
 
 void Coordinator::take(const Peer& from, wire::Tokens tokens) {
   const Time now = world_.now();
-  for (wire::Token& token : tokens.tokens) {
-    if (LiveRequest* live = answered_by(from, token.request, RequestKind::kGeneration)) {
-      relay(*live, std::move(token), now);
+  const auto end = tokens.tokens.end();
+  const auto ends_step = [](const wire::Token& token, const wire::Token& next) {
+    return !token.has_follower() || token.request != next.request;
+  };
+  for (auto token = tokens.tokens.begin(); token != end;) {
+    const auto last = std::min(std::adjacent_find(token, end, ends_step), end - 1);
+    for (; token <= last; ++token) {
+      if (LiveRequest* live = answered_by(from, token->request, RequestKind::kGeneration)) {
+        relay(*live, std::move(*token), now, last - token);
+      }
     }
   }
 }
 
-void Coordinator::relay(LiveRequest& live, wire::Token token, Time now) {
+void Coordinator::relay(LiveRequest& live, wire::Token token, Time now, int64_t followers) {
   Attempt& attempt = *live.attempt;
   const Fit fit = attempt.admitted ? live.take(token) : Fit::kGap;
   if (fit == Fit::kGap) retry_after_gap(live);
@@ -69,10 +79,13 @@ void Coordinator::relay(LiveRequest& live, wire::Token token, Time now) {
 
   if (live.delivered.tokens.size() == 1) {
     world_.observer->on_first_token(live.model.name, now - live.arrival);
+    live.last_token = now;
   } else {
-    world_.observer->on_later_token(live.model.name, now - live.last_token);
+    // A step's tokens share its time. Else most gaps would be zero, and hide how long a token takes.
+    const auto gap = (now - live.last_token) / (followers + 1);
+    world_.observer->on_later_token(live.model.name, gap);
+    live.last_token += gap;
   }
-  live.last_token = now;
   // What a replay finds in a cache is no saving for the user.
   if (attempt.answerer.parts == live.delivered.tokens.size()) {
     live.cached_tokens = std::max(live.cached_tokens, token.cached_tokens);

@@ -86,6 +86,7 @@ void DecodeWorker::emit(Task& task, engine::TokenEvent event) {
   ++task.parts;
   wire::Token token{task.request, event.position, event.token.id, event.token.logprob, std::move(event.text), finish};
   token.cached_tokens = std::max(task.cached_tokens, event.cached_tokens);
+  if (const auto& share = event.speculation) token.speculation = {share->drafted, share->accepted, share->relaxed};
   if (task.top_logprobs > 0) {
     token.candidates = candidates_of(event.token.logits, {token.id, token.logprob}, task.top_logprobs);
     for (wire::Candidate& candidate : token.candidates) candidate.bytes = engine().tokenizer().bytes_of(candidate.id);
@@ -112,7 +113,7 @@ void DecodeWorker::hand_over(Task& task, const wire::Prefill& order) {
   rename(task, order.id);
   try {
     send_state(task, order);
-    engine().hand_over(*task.job, events_of(task));
+    engine().hand_over(*task.job, events_of(task), order.receivers_drafter);
   } catch (const std::invalid_argument& error) {
     fail(task.ticket, wire::Fault::kWorkerFailure, error.what());
   }

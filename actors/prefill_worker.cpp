@@ -12,6 +12,7 @@ void PrefillWorker::take_order(const wire::Peer& from, wire::Message message) {
       engine::Job job =
           engine().prepare_prefill(for_engine(std::move(order->request)), std::move(order->delivered.tokens));
       job.flow = task.terms.group;
+      job.receivers_drafter = order->receivers_drafter;
       send_state(task, *order);
       return engine().prefill(std::move(job), events_of(task));
     } catch (const engine::InputError& error) {

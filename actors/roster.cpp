@@ -46,12 +46,13 @@ Roster::Member* Roster::find(const wire::Peer& peer) {
 
 std::optional<Assignment> Roster::assign(const Need& need, Measure measure, const Outline& job) {
   std::optional<Assignment> best;
-  std::tuple<bool, bool, bool, bool, int64_t, uint64_t> best_rank;
+  std::tuple<bool, bool, bool, bool, bool, int64_t, uint64_t> best_rank;
   for (const auto& [peer, member] : members_) {
     if (!suits(member, need)) continue;
     const int64_t saved = member.prefixes.known_tokens(job);
     const std::tuple rank(!need.arithmetic.empty() && member.worker.model.arithmetic != need.arithmetic,
                           need.suspect && member.has_suspect, member.overdue, member.worker.id == need.avoided,
+                          !need.drafter.empty() && member.worker.drafter_fingerprint != need.drafter,
                           burden_of(member, measure, job.tokens, saved), member.last_chosen);
     if (best && rank >= best_rank) continue;
     best = {peer, job.tokens - saved + saved / kSavedTokensPerToken, need.suspect};
@@ -136,7 +137,8 @@ std::string name_of(const wire::Worker& worker) {
 }
 
 bool has_modest_texts(const wire::Worker& worker) {
-  size_t bytes = worker.address.size() + worker.model.text_bytes();
+  size_t bytes =
+      worker.address.size() + worker.model.text_bytes() + worker.drafter.size() + worker.drafter_fingerprint.size();
   for (const std::string& format : worker.layer_formats) bytes += 1 + format.size();
   return bytes <= 8192;
 }

@@ -22,6 +22,7 @@ struct Need {
 
   std::string_view arithmetic;  // comes before every other preference, since another may change tokens
   wire::WorkerId avoided = 0;
+  std::string_view drafter;  // a fingerprint. A worker with it is preferred, since it sends the drafter's state too
   /// The job may be what brings workers down, so it shares none with another such.
   bool suspect = false;
   /// The chosen worker must have answered this roll call or a later one. Workers often die together, and a request

@@ -20,7 +20,9 @@ wire::Worker describe_worker(wire::Role role, const WorkerParts& parts) {
           .healthy = true,
           .page_bytes = info.page_bytes,
           .slot_bytes = info.slot_bytes,
-          .layer_formats = info.layer_formats};
+          .layer_formats = info.layer_formats,
+          .drafter = info.drafter,
+          .drafter_fingerprint = info.drafter_fingerprint};
 }
 
 }  // namespace
@@ -58,7 +60,12 @@ void Worker::handle(Input input) {
   }
 }
 
+void Worker::flush() {
+  if (!within_step_) outbox_.flush();
+}
+
 void Worker::tick() {
+  within_step_ = false;
   const engine::EngineLoad load = engine().load();
   const bool was_live = live();
   self_.healthy = load.healthy;
@@ -102,6 +109,8 @@ void Worker::take(wire::Received received) {
 }
 
 void Worker::take(EngineEvent event) {
+  const auto* token = std::get_if<engine::TokenEvent>(&event.event);
+  within_step_ = token != nullptr && !token->finish && token->speculation && token->speculation->accepted > 0;
   Task* task = find(event.ticket);
   if (task == nullptr) return;
   if (const auto* failure = std::get_if<engine::Failure>(&event.event)) {

@@ -35,7 +35,7 @@ class Worker : public RoleLogic {
 
   void handle(Input input) final;
   void tick() override;
-  void flush() final { outbox_.flush(); }
+  void flush() final;
   void stop() final;
   bool ready() const final { return uplinks_.registered() && !self_.draining && live(); }
   bool live() const final;
@@ -123,6 +123,7 @@ class Worker : public RoleLogic {
   const WorkerParts parts_;
   wire::Worker self_;
   Outbox outbox_;
+  bool within_step_ = false;  // the last event was an accepted draft, which waits for the rest of its step's tokens
   Uplinks uplinks_;
   StateSender sender_;
   StallWatch stall_;

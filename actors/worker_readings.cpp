@@ -95,6 +95,7 @@ wire::Description Worker::description(wire::RequestId id) const {
   const engine::ModelInfo& info = engine().info();
   wire::Description described{id, self_.model, info.context, info.vocabulary, {}, info.layer_formats};
   described.prompt_start = std::ssize(engine().tokenizer().prompt_start());
+  described.drafter = info.drafter;
   for (const engine::LayerInfo& layer : info.layers) described.layers.push_back({layer.name, layer.width});
   return described;
 }

@@ -46,10 +46,17 @@ Candidate get(schema::Candidate::Reader in) { return {in.getId(), in.getLogprob(
 template <class Item, class List>
 std::vector<Item> get_all(List in);
 
+std::optional<Speculation> get(schema::Token::Speculation::Reader in) {
+  if (!in.isShare()) return std::nullopt;
+  const auto share = in.getShare();
+  return Speculation{share.getDrafted(), share.getAccepted(), share.getRelaxed()};
+}
+
 Token get(schema::Token::Reader in) {
   return {in.getRequest(),           in.getPosition(),     in.getId(),
           in.getLogprob(),           get(in.getText()),    get(in.getFinish()),
-          get_array(in.getLogits()), in.getCachedTokens(), get_all<Candidate>(in.getCandidates())};
+          get_array(in.getLogits()), in.getCachedTokens(), get_all<Candidate>(in.getCandidates()),
+          get(in.getSpeculation())};
 }
 
 Model get(schema::Model::Reader in) {
@@ -93,7 +100,9 @@ Worker get(schema::Worker::Reader in) {
           .handoffs = in.getHandoffs(),
           .handoff_bytes = in.getHandoffBytes(),
           .draining = in.getDraining(),
-          .layer_formats = get_all<std::string>(in.getLayerFormats())};
+          .layer_formats = get_all<std::string>(in.getLayerFormats()),
+          .drafter = get(in.getDrafter()),
+          .drafter_fingerprint = get(in.getDrafterFingerprint())};
 }
 
 Request get(schema::Request::Reader in) {
@@ -146,7 +155,8 @@ Description get(schema::Description::Reader in) {
           in.getVocabulary(),
           get_all<Layer>(in.getLayers()),
           get_all<std::string>(in.getLayerFormats()),
-          in.getPromptStart()};
+          in.getPromptStart(),
+          get(in.getDrafter())};
 }
 
 Generate get(schema::Generate::Reader in) {
@@ -190,8 +200,15 @@ Admitted get(schema::Admitted::Reader in) { return {in.getRequest(), in.getPromp
 Reserved get(schema::Reserved::Reader in) { return {in.getRequest(), get(in.getTransfer())}; }
 
 Prefill get(schema::Prefill::Reader in) {
-  return {in.getId(),           get(in.getTransfer()), in.getDecodeWorker(),   get(in.getDecodeAddress()),
-          get(in.getRequest()), get(in.getTerms()),    get(in.getDelivered()), in.getHalted()};
+  return {in.getId(),
+          get(in.getTransfer()),
+          in.getDecodeWorker(),
+          get(in.getDecodeAddress()),
+          get(in.getRequest()),
+          get(in.getTerms()),
+          get(in.getDelivered()),
+          in.getHalted(),
+          get(in.getReceiversDrafter())};
 }
 
 TransferOpen get(schema::TransferOpen::Reader in) {
@@ -201,7 +218,8 @@ TransferOpen get(schema::TransferOpen::Reader in) {
           in.getLayoutVersion(),
           in.getTokens(),
           in.getPromptHash(),
-          get_all<LayerState>(in.getLayers())};
+          get_all<LayerState>(in.getLayers()),
+          get(in.getDrafter())};
 }
 
 TransferPiece get(schema::TransferPiece::Reader in) {

@@ -65,6 +65,12 @@ void put(schema::Candidate::Builder out, const Candidate& in) {
   out.setBytes(as_data(in.bytes));
 }
 
+void put(schema::Speculation::Builder out, const Speculation& in) {
+  out.setDrafted(in.drafted);
+  out.setAccepted(in.accepted);
+  out.setRelaxed(in.relaxed);
+}
+
 void put(schema::Token::Builder out, const Token& in) {
   out.setRequest(in.request);
   out.setPosition(in.position);
@@ -74,6 +80,7 @@ void put(schema::Token::Builder out, const Token& in) {
   out.setFinish(static_cast<schema::Finish>(in.finish));
   if (!in.logits.empty()) out.setLogits(as_data(in.logits));
   out.setCachedTokens(in.cached_tokens);
+  if (in.speculation) put(out.getSpeculation().initShare(), *in.speculation);
   if (in.candidates.empty()) return;
   auto candidates = out.initCandidates(in.candidates.size());
   for (unsigned i = 0; i < candidates.size(); ++i) put(candidates[i], in.candidates[i]);
@@ -131,6 +138,8 @@ void put(schema::Worker::Builder out, const Worker& in) {
   out.setHandoffBytes(in.handoff_bytes);
   out.setDraining(in.draining);
   put_texts(out.initLayerFormats(in.layer_formats.size()), in.layer_formats);
+  out.setDrafter(in.drafter);
+  out.setDrafterFingerprint(in.drafter_fingerprint);
 }
 
 void put(schema::TransferId::Builder out, const TransferId& in) {
@@ -215,6 +224,7 @@ void put(Out envelope, const Description& in) {
   put_all(out.initLayers(in.layers.size()), in.layers);
   put_texts(out.initLayerFormats(in.layer_formats.size()), in.layer_formats);
   out.setPromptStart(in.prompt_start);
+  out.setDrafter(in.drafter);
 }
 
 void put(Out envelope, const Failed& in) {
@@ -271,6 +281,7 @@ void put(Out envelope, const Prefill& in) {
   out.setDecodeWorker(in.decode_worker);
   out.setDecodeAddress(in.decode_address);
   out.setHalted(in.halted);
+  out.setReceiversDrafter(in.receivers_drafter);
 }
 
 void put(Out envelope, const TransferOpen& in) {
@@ -281,6 +292,7 @@ void put(Out envelope, const TransferOpen& in) {
   out.setLayoutVersion(in.layout_version);
   out.setTokens(in.tokens);
   out.setPromptHash(in.prompt_hash);
+  out.setDrafter(in.drafter);
   put_all(out.initLayers(in.layers.size()), in.layers);
 }
 

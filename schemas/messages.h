@@ -16,7 +16,7 @@
 namespace replisome::wire {
 
 constexpr uint32_t kProtocolVersion = 1;
-constexpr uint32_t kProtocolRevision = 3;
+constexpr uint32_t kProtocolRevision = 4;
 
 constexpr size_t kMaxMessageBytes = size_t{16} << 20;
 
@@ -33,6 +33,12 @@ struct Candidate {
   std::string bytes;
 };
 
+struct Speculation {
+  int32_t drafted = 0;
+  int32_t accepted = 0;
+  bool relaxed = false;
+};
+
 struct Token {
   RequestId request = 0;
   int64_t position = 0;
@@ -43,6 +49,10 @@ struct Token {
   std::vector<float> logits;
   int64_t cached_tokens = 0;
   std::vector<Candidate> candidates;
+  std::optional<Speculation> speculation;
+
+  /// The step that made it made the next token too.
+  bool has_follower() const { return speculation && speculation->accepted > 0 && finish == Finish::kNone; }
 };
 
 struct Model {
@@ -93,6 +103,8 @@ struct Worker {
   uint64_t handoff_bytes = 0;
   bool draining = false;
   std::vector<std::string> layer_formats;
+  std::string drafter;
+  std::string drafter_fingerprint;
 };
 
 struct TransferId {
@@ -192,6 +204,7 @@ struct Description {
   std::vector<Layer> layers;
   std::vector<std::string> layer_formats;
   int64_t prompt_start = 0;
+  std::string drafter;
 };
 
 struct Failed {
@@ -256,6 +269,7 @@ struct Prefill {
   Terms terms;
   Delivered delivered;
   RequestId halted = 0;
+  std::string receivers_drafter;
 };
 
 struct Halt {
@@ -278,6 +292,7 @@ struct TransferOpen {
   uint32_t tokens = 0;
   uint64_t prompt_hash = 0;
   std::vector<LayerState> layers;
+  std::string drafter;
 };
 
 struct TransferPiece {

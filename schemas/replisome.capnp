@@ -9,8 +9,9 @@ $Cxx.namespace("replisome::schema");
 const protocolVersion :UInt32 = 1;
 # Peers of different revisions work together: nobody is sent a request from a revision later than its own.
 # Revision 1 adds read, describe and returnLogits; 2 adds terms, delivered, standing, halt and a report's tasks;
-# 3 adds models of other families and precisions, topLogprobs and returnTokenIds.
-const protocolRevision :UInt32 = 3;
+# 3 adds models of other families and precisions, topLogprobs and returnTokenIds;
+# 4 adds drafters, their state, and each token's speculation.
+const protocolRevision :UInt32 = 4;
 
 struct Envelope {
   version @0 :UInt32;  # stays first in every version, so that any two can name their mismatch
@@ -118,6 +119,13 @@ struct Candidate {
   bytes @2 :Data;  # that it would add to the text, perhaps a part of a character; none for a special token
 }
 
+struct Speculation {
+  # One token's share of the drafts that were checked. A request's counts are the sums over its tokens.
+  drafted @0 :Int32;   # 1 if it was accepted; else how many drafted tokens its step rejected
+  accepted @1 :Int32;  # 1 if it was drafted, and then its step has a further token unless the answer ends; else 0
+  relaxed @2 :Bool;    # its worker accepts drafts that change the output
+}
+
 struct Token {
   request @0 :UInt64;
   position @1 :Int64;  # absolute: the first new token is at the number of the prompt's tokens
@@ -128,6 +136,10 @@ struct Token {
   logits @6 :Data;  # float32 [id], that it was drawn from, if the request asked
   cachedTokens @7 :Int64;  # for the coordinator, which puts the largest in finished
   candidates @8 :List(Candidate);  # if the request asked: the likeliest first, and last this token if it is not one
+  speculation :union {
+    none @9 :Void;  # its worker has no drafter
+    share @10 :Speculation;
+  }
 }
 
 struct Model {
@@ -215,6 +227,7 @@ struct Description {
   layers @4 :List(Layer);  # in the order of the pass
   layerFormats @5 :List(Text);  # as for a worker
   promptStart @6 :Int64;  # how many tokens, such as a BOS, go before those of a prompt's text
+  drafter @7 :Text;  # as for a worker
 }
 
 enum Fault {
@@ -255,6 +268,8 @@ struct Worker {
   handoffBytes @15 :UInt64;
   draining @16 :Bool;  # it takes no new work, and exits when it has none
   layerFormats @17 :List(Text);  # what each block's products run in, such as "bf16" or "nvfp4"
+  drafter @18 :Text;  # such as "ngram" or "mtp demo-head"; empty if it has none
+  drafterFingerprint @19 :Text;  # empty unless the drafter has state, which only a like drafter can use
 }
 
 struct Status {
@@ -308,6 +323,7 @@ struct Prefill {
   terms @5 :Terms;
   delivered @6 :Delivered;
   halted @7 :UInt64;  # to a decode worker: the halted request whose state to send, which then has this id
+  receiversDrafter @8 :Text;  # the decode worker's drafterFingerprint
 }
 
 struct LayerState {
@@ -323,6 +339,7 @@ struct TransferOpen {
   tokens @4 :UInt32;
   promptHash @5 :UInt64;
   layers @6 :List(LayerState);
+  drafter @7 :Text;  # the fingerprint of the drafter whose layers follow the model's; empty if none do
 }
 
 struct TransferPiece {

@@ -29,6 +29,7 @@ wire::TransferOpen to_wire(wire::TransferId transfer, const engine::StateManifes
   wire::TransferOpen open{transfer,        manifest.fingerprint, manifest.precision, manifest.layout_version,
                           manifest.tokens, manifest.prompt_hash};
   for (const engine::LayerState state : manifest.layers) open.layers.push_back(layer_to_wire(state));
+  open.drafter = manifest.drafter;
   return open;
 }
 
@@ -46,6 +47,7 @@ wire::TransferPiece to_wire(wire::TransferId transfer, engine::StatePiece piece)
 engine::StateManifest from_wire(const wire::TransferOpen& open) {
   engine::StateManifest manifest{open.fingerprint, open.precision, open.layout_version, open.tokens, open.prompt_hash};
   for (const wire::LayerState state : open.layers) manifest.layers.push_back(layer_from_wire(state));
+  manifest.drafter = open.drafter;
   return manifest;
 }
 

@@ -44,6 +44,18 @@ TEST_F(Choice, ReadingsSpreadByTokensAndNotByCount) {
   EXPECT_EQ(assign(wire::ReadRequest{dna(100, 999)}).peer, large.peer);
 }
 
+TEST_F(Choice, ALikeDrafterComesAfterALikeArithmeticAndBeforeLoad) {
+  roster.members().at({0, "b"}).worker.drafter_fingerprint = "head";
+  roster.members().at({0, "b"}).tokens = 1000;
+  roster.members().at({0, "c"}).worker.model.arithmetic = "sums";
+  const auto chosen = [&](std::string_view arithmetic) {
+    const actors::Need need{.role = wire::Role::kPrefill, .arithmetic = arithmetic, .drafter = "head"};
+    return roster.assign(need, Measure::kTokens, actors::outline_of(wire::Request{dna(10)})).value().peer.route;
+  };
+  EXPECT_EQ(chosen(""), "b");
+  EXPECT_EQ(chosen("sums"), "c");
+}
+
 TEST_F(Choice, TheAllelesOfASiteStayTogetherAndSitesSpread) {
   for (uint32_t site = 0; site < 40; ++site) {
     std::set<wire::Peer> chosen;

@@ -45,6 +45,18 @@ std::string text_of(const wire::Message& message) {
 }
 
 // With the test above, which holds the decoder to the encoder, these hold both to the schema.
+TEST(Codec, RevisionFourIsWrittenAsTheSchemaSays) {
+  const std::vector<std::pair<wire::Message, std::string>> fields = {
+      {wire::Tokens{{{.speculation = {{3, 1, true}}}}}, "(share = (drafted = 3, accepted = 1, relaxed = true))"},
+      {wire::Tokens{{{.id = 1}}}, "speculation = (none = void)"},
+      {wire::Report{.worker = {.drafter = "a", .drafter_fingerprint = "b"}},
+       R"(drafter = "a", drafterFingerprint = "b")"},
+      {wire::Description{.drafter = "a"}, R"(drafter = "a")"},
+      {wire::Prefill{.receivers_drafter = "b"}, R"(receiversDrafter = "b")"},
+      {wire::TransferOpen{.drafter = "b"}, R"(drafter = "b")"}};
+  for (const auto& [message, field] : fields) EXPECT_THAT(text_of(message), HasSubstr(field));
+}
+
 TEST(Codec, RevisionThreeIsWrittenAsTheSchemaSays) {
   const std::vector<std::pair<wire::Message, std::string>> fields = {
       {wire::Generate{.request = {.top_logprobs = 3}}, "topLogprobs = 3"},
