@@ -41,6 +41,11 @@ void Answer::add(const wire::Token& token) {
   result_.usage.cached_tokens = std::max(result_.usage.cached_tokens, token.cached_tokens);
   arrivals_.push_back({result_.completion.size(), elapsed_ms()});
   for (const auto& [id, logprob, bytes] : token.candidates) arrivals_.back().candidates.push_back({id, logprob, bytes});
+  if (const auto& share = token.speculation) {
+    arrivals_.back().speculation = {share->drafted, share->accepted, share->relaxed};
+    const Speculation sum = result_.speculation.value_or(Speculation{});
+    result_.speculation = {sum.drafted + share->drafted, sum.accepted + share->accepted, sum.relaxed || share->relaxed};
+  }
   result_.timing.first_token_ms = arrivals_.front().elapsed_ms;
   last_finish_ = token.finish;
   grown_.notify_all();
@@ -114,7 +119,8 @@ std::optional<Token> Answer::next() {
                result_.completion.substr(text_start, arrivals_[i].text_end - text_start),
                std::vector<float>(logits, logits + logits_per_token_),
                arrivals_[i].elapsed_ms,
-               std::move(arrivals_[i].candidates)};
+               std::move(arrivals_[i].candidates),
+               arrivals_[i].speculation};
 }
 
 bool Answer::wait_for(std::chrono::milliseconds timeout) {

@@ -34,6 +34,7 @@ class Answer final : public Pending {
     size_t text_end = 0;  // in the completion
     double elapsed_ms = 0;
     std::vector<Candidate> candidates;  // until it is read
+    std::optional<Speculation> speculation;
   };
 
   bool readable() const { return ended_ || read_ < arrivals_.size(); }

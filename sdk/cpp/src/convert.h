@@ -31,7 +31,8 @@ inline std::string random_name() {
 }
 
 inline ModelDescription from_wire(const wire::Description& in) {
-  ModelDescription description{from_wire(in.model), in.context, in.vocabulary, {}, in.layer_formats, in.prompt_start};
+  ModelDescription description{from_wire(in.model), in.context,      in.vocabulary, {},
+                               in.layer_formats,    in.prompt_start, in.drafter};
   for (const wire::Layer& layer : in.layers) description.layers.push_back({layer.name, layer.width});
   return description;
 }
@@ -53,7 +54,9 @@ inline WorkerStatus from_wire(const wire::Worker& in) {
           .handoffs = in.handoffs,
           .handoff_bytes = in.handoff_bytes,
           .draining = in.draining,
-          .layer_formats = in.layer_formats};
+          .layer_formats = in.layer_formats,
+          .drafter = in.drafter,
+          .drafter_fingerprint = in.drafter_fingerprint};
 }
 
 inline ClusterStatus from_wire(const wire::Status& in) {

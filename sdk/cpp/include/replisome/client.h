@@ -73,14 +73,22 @@ struct Candidate {
   std::string bytes;  // that it would add to the text, perhaps a part of a character; none for a special token
 };
 
+/// Of a generation, or one token's share: an accepted draft, or else the drafts that its step rejected.
+struct Speculation {
+  int64_t drafted = 0;  // tokens that were checked
+  int64_t accepted = 0;
+  bool relaxed = false;  // a worker accepts drafts that change the output, so the seed does not fix it
+};
+
 struct Token {
   int64_t position = 0;  // absolute: the first new token is at the number of the prompt's tokens
   int32_t id = 0;
   float logprob = 0;  // before temperature and filters
   std::string text;   // valid UTF-8 that this token releases; empty while a character or a stop string has only begun
-  std::vector<float> logits;          // that it was drawn from, if the request asked
-  double elapsed_ms = 0;              // from the request's start to this token's arrival, whenever it is read
-  std::vector<Candidate> candidates;  // if asked for: the likeliest first, and last this token if it is not one
+  std::vector<float> logits;               // that it was drawn from, if the request asked
+  double elapsed_ms = 0;                   // from the request's start to this token's arrival, whenever it is read
+  std::vector<Candidate> candidates;       // if asked for: the likeliest first, and last this token if it is not one
+  std::optional<Speculation> speculation;  // if its worker has a drafter
 };
 
 enum class FinishReason { kLength, kStop };
@@ -105,9 +113,10 @@ struct GenerateResult {
   uint64_t seed = 0;
   Usage usage;
   Timing timing;
-  bool handed_off = false;    // a prefill worker read the prompt and sent its state to the decode worker
-  Model model;                // of the decode worker that answered
-  std::vector<float> logits;  // [token][id], if the request asked
+  bool handed_off = false;                 // a prefill worker read the prompt and sent its state to the decode worker
+  Model model;                             // of the decode worker that answered
+  std::vector<float> logits;               // [token][id], if the request asked
+  std::optional<Speculation> speculation;  // if a worker that made a part of it has a drafter
 };
 
 enum class Pooling { kMean, kLast, kNone };
@@ -169,6 +178,7 @@ struct ModelDescription {
   std::vector<Layer> layers;               // in the order of the pass
   std::vector<std::string> layer_formats;  // as for a WorkerStatus
   int64_t prompt_start = 0;                // how many tokens, such as a BOS, go before those of a prompt's text
+  std::string drafter;                     // as for a WorkerStatus
 };
 
 enum class WorkerRole { kPrefill, kDecode };
@@ -191,6 +201,8 @@ struct WorkerStatus {
   uint64_t handoff_bytes = 0;
   bool draining = false;
   std::vector<std::string> layer_formats;  // what each block's products run in; empty if an old peer does not tell
+  std::string drafter;                     // such as "ngram" or "mtp demo-head"; empty if it has none
+  std::string drafter_fingerprint;         // empty unless the drafter has state, which only a like drafter can use
 };
 
 struct ClusterStatus {

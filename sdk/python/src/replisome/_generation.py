@@ -10,7 +10,7 @@ from ._connection import Call, Connection
 from ._inputs import Text, as_bytes, check_keywords, each, integer
 from ._request import GenerateRequest, Part
 from ._terms import Batch, Terms
-from ._types import Candidate, Generation, Model, Timing, Token, Usage
+from ._types import Candidate, Generation, Model, Speculation, Timing, Token, Usage
 
 SEED_LIMIT = 1 << 53  # any JSON reader keeps these exact
 
@@ -74,6 +74,13 @@ def derive_seed(seed: int, index: int) -> int:
     return (state ^ state >> 32) % SEED_LIMIT
 
 
+def _speculation_of(tokens: list[Token]) -> Speculation | None:
+    shares = [token.speculation for token in tokens if token.speculation is not None]
+    if not shares:
+        return None
+    return Speculation(sum(s.drafted for s in shares), sum(s.accepted for s in shares), any(s.relaxed for s in shares))
+
+
 class Stream:
     """Iterates over one generation's tokens, which gather in the background. One thread reads it; any may cancel it."""
 
@@ -128,6 +135,7 @@ class Stream:
             handed_off=finished["handedOff"],
             model=_wire.record_of(Model, finished["model"]),
             candidates=[token.candidates for token in self._tokens] if self._wants_candidates else None,
+            speculation=_speculation_of(self._tokens),
         )
 
     def cancel(self) -> None:
@@ -151,7 +159,9 @@ class Stream:
         logits = _wire.floats(body["logits"]) if self._wants_logits else None
         candidates = tuple(_wire.record_of(Candidate, candidate) for candidate in body["candidates"])
         text = body["text"].decode()
-        self._tokens.append(Token(body["position"], body["id"], body["logprob"], text, logits, candidates))
+        share = body["speculation"].get("share")
+        speculation = None if share is None else Speculation(share["drafted"], share["accepted"], share["relaxed"])
+        self._tokens.append(Token(body["position"], body["id"], body["logprob"], text, logits, candidates, speculation))
         if self._window and len(self._tokens) - self._tokens_credited >= self._window / 4:
             self._tokens_credited = len(self._tokens)
             self._call.credit(self._tokens_credited)

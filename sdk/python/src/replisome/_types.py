@@ -41,6 +41,15 @@ class Candidate:
     bytes: bytes  # that it would add to the text, perhaps a part of a character; none for a special token
 
 
+@dataclass(frozen=True)
+class Speculation:
+    """Of a generation, or one token's share: an accepted draft, or else the drafts that its step rejected."""
+
+    drafted: int  # tokens that were checked
+    accepted: int
+    relaxed: bool = False  # a worker accepts drafts that change the output, so the seed does not fix it
+
+
 @dataclass(frozen=True, eq=False)
 class Token:
     position: int  # the first new token is at the number of the prompt's tokens
@@ -49,6 +58,7 @@ class Token:
     text: str  # empty while a character or a stop string has only begun
     logits: Floats | None  # [id], with `return_logits`
     candidates: tuple[Candidate, ...] = ()  # with `top_logprobs`: the likeliest first, and this token if it is not one
+    speculation: Speculation | None = None  # if its worker has a drafter
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +74,7 @@ class Generation:
     handed_off: bool  # a prefill worker read the prompt
     model: Model
     candidates: list[tuple[Candidate, ...]] | None = None  # of each token, with `top_logprobs`
+    speculation: Speculation | None = None  # if a worker that made a part of it has a drafter
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +124,7 @@ class Description:
     layers: dict[str, int]  # each one's width, in the order of the pass
     layer_formats: tuple[str, ...] = ()  # as for a Worker
     prompt_start: int = 0  # how many tokens, such as a BOS, go before those of a prompt's text
+    drafter: str = ""  # as for a Worker
 
 
 @dataclass(frozen=True)
@@ -134,3 +146,5 @@ class Worker:
     handoff_bytes: int
     draining: bool = False  # it takes no new work, and exits when it has none
     layer_formats: tuple[str, ...] = ()  # what each block's products run in; empty if an old peer does not tell
+    drafter: str = ""  # such as "ngram" or "mtp demo-head"; empty if it has none
+    drafter_fingerprint: str = ""  # empty unless the drafter has state, which only a like drafter can use
