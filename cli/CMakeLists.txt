@@ -8,6 +8,7 @@ add_subdirectory(hub)
 add_library(replisome_formats
   bench_results.cpp
   completion_format.cpp
+  drafting_results.cpp
   fasta_prompts.cpp
   generate_plan.cpp
   jsonl_fields.cpp
@@ -30,6 +31,7 @@ add_library(replisome_commands OBJECT
   bench.cpp
   bench_run.cpp
   cluster.cpp
+  drafting_run.cpp
   flags.cpp
   generate.cpp
   generate_run.cpp
@@ -39,6 +41,7 @@ add_library(replisome_commands OBJECT
   main.cpp
   model_options.cpp
   pull.cpp
+  sampling_options.cpp
   serve.cpp
   serve_options.cpp
   serve_service.cpp

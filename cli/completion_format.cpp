@@ -20,6 +20,11 @@ double to_microsecond(double milliseconds) { return std::round(milliseconds * 10
 
 }  // namespace
 
+std::string speculation_json(const Speculation& speculation) {
+  return fmt::format(R"({{"drafted":{},"accepted":{}{}}})", speculation.drafted, speculation.accepted,
+                     speculation.relaxed ? R"(,"relaxed":true)" : "");
+}
+
 std::string jsonl_record(const std::string& id, const std::string& prompt, const GenerateResult& result,
                          bool with_logprobs) {
   nlohmann::ordered_json line = {{"id", id},
@@ -37,6 +42,7 @@ std::string jsonl_record(const std::string& id, const std::string& prompt, const
                                   {{"first_token_ms", to_microsecond(result.timing.first_token_ms)},
                                    {"total_ms", to_microsecond(result.timing.total_ms)}}}};
   if (with_logprobs) line["logprobs"]["completion_logprobs"] = result.logprobs;
+  if (result.speculation) line["speculation"] = nlohmann::ordered_json::parse(speculation_json(*result.speculation));
   return line.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
 }
 

@@ -6,6 +6,9 @@
 
 namespace replisome::cli {
 
+/// A JSON object with the counts, and "relaxed" only if it is true.
+std::string speculation_json(const Speculation& speculation);
+
 /// One line, valid UTF-8 whatever the id and the prompt hold.
 std::string jsonl_record(const std::string& id, const std::string& prompt, const GenerateResult& result,
                          bool with_logprobs);

@@ -1,21 +1,15 @@
 #include <spdlog/spdlog.h>
 
 #include <filesystem>
-#include <random>
 
 #include "cli/cluster.h"
 #include "cli/command.h"
 #include "cli/generate_run.h"
+#include "cli/sampling_options.h"
 #include "engine/errors.h"
-#include "engine/prepare.h"
 
 namespace replisome::cli {
 namespace {
-
-uint64_t draw_seed() {
-  std::random_device entropy;
-  return std::uniform_int_distribution<uint64_t>(0, kChosenSeedLimit - 1)(entropy);
-}
 
 /// Ctrl-C needs no handler: results are written unbuffered, and a coordinator cancels the requests of a client that
 /// has gone.
@@ -35,27 +29,17 @@ class GenerateCommand : public Command {
 
     flags.group("Sampling");
     flags.integer("--max-new-tokens", defaults_.max_new_tokens, "The most tokens to make for one output");
-    flags.real("--temperature", defaults_.temperature, "Up to 0.01 is greedy");
-    flags.integer("--top-k", defaults_.top_k, "Keep the k likeliest tokens; 0 is off (default: 4 for Evo 2, else 0)");
-    flags.real("--top-p", defaults_.top_p, "Keep the likeliest tokens that add up to p; 0 and 1 are off");
-    flags.real("--min-p", defaults_.min_p, "Drop tokens below this share of the likeliest; 0 is off");
+    declare_sampling(flags, defaults_);
     flags.integer("--seed", defaults_.seed, "Fixes every output (default: drawn and logged)");
     flags.integer("--n", samples_, "Samples of each prompt", 1);
     flags.texts("--stop", "TEXT", defaults_.stop, "End an output before this text");
-    flags.toggle("--ignore-eos", defaults_.ignore_eos, "Go on past the end-of-document token");
-    flags.toggle("--dna-only", defaults_.dna_only, "Sample only A, C, G and T");
     cluster_.declare(flags);
+    cluster_.model.declare_drafter(flags);
   }
 
   ExitStatus run(const Flags& flags) override {
     cluster_.check(flags);
-    // The workers would refuse these too, but once for each request, and only after the model has loaded.
-    engine::check_parameters({.max_new_tokens = defaults_.max_new_tokens,
-                              .temperature = defaults_.temperature,
-                              .top_k = defaults_.top_k,
-                              .top_p = defaults_.top_p,
-                              .min_p = defaults_.min_p,
-                              .stop = defaults_.stop});
+    check_sampling(defaults_);
     const CompletionStyle style = {chosen_format(), with_logprobs_};
     OutputFile output(output_file_);
     output.refuse_to_overwrite(prompt_file_);

@@ -50,7 +50,7 @@ class PlanRun {
       try {
         write(oldest);
         ++written_;
-        if (!model_) model_ = oldest.stream.result().model;
+        note_result(oldest.stream.result());
       } catch (const Error& error) {
         note_failure(oldest.planned, error);
       }
@@ -114,6 +114,13 @@ class PlanRun {
     output_.write(arrived + '\n');
   }
 
+  void note_result(const GenerateResult& result) {
+    if (!model_) model_ = result.model;
+    if (result.speculation && result.speculation->relaxed && !std::exchange(told_relaxed_, true)) {
+      spdlog::warn("drafts are accepted by a relaxed rule, so the output is not the model's own sample for its seed");
+    }
+  }
+
   void note_failure(const PlannedOutput& planned, const Error& error) {
     const bool unavailable = error.code() == ErrorCode::kUnavailable;
     if (unavailable && cluster_lost_) return;
@@ -136,6 +143,7 @@ class PlanRun {
   size_t prompt_bytes_ = 0;
   uint64_t started_ = 0;
   uint64_t written_ = 0;
+  bool told_relaxed_ = false;
   bool cluster_lost_ = false;  // nothing more is started, as each try could wait out a timeout
   ExitStatus status_ = ExitStatus::kSuccess;
 };

@@ -7,11 +7,33 @@
 
 #include "cli/hub/download.h"
 #include "cli/text.h"
+#include "engine/checkpoint/head_files.h"
 #include "engine/engine.h"
 #include "engine/errors.h"
 #include "engine/model/layer_formats.h"
 
 namespace replisome::cli {
+namespace {
+
+constexpr const char* kDrafterHeading = "Speculative decoding";
+
+void add_files_of(const std::string& model, std::vector<std::string>& paths) {
+  paths.push_back(model);
+  std::filesystem::path folder = model;
+  std::error_code is_no_folder;
+  if (is_regular_file(folder, is_no_folder)) folder = absolute(folder).parent_path();  // it may need those beside it
+  for (const auto& entry : std::filesystem::directory_iterator(folder, is_no_folder)) {
+    const std::string name = entry.path().filename();
+    for (const char* start : {"model.pt", "model.safetensors", "model-0", "pytorch_model.", "config.",
+                              "generation_config.", "tokenizer."}) {
+      if (name.starts_with(start)) paths.push_back(entry.path());
+    }
+  }
+}
+
+bool names_weights(const std::string& draft) { return draft != "none" && draft != "ngram"; }
+
+}  // namespace
 
 void ModelOptions::declare(Flags& flags) {
   declare_engine(flags);
@@ -70,23 +92,30 @@ void ModelOptions::declare_engine(Flags& flags) {
               "Room for the sequences' state (default: 2GiB, if it fits; on a GPU its free memory but 1GiB)");
 }
 
+void ModelOptions::declare_drafter(Flags& flags) {
+  flags.group(kDrafterHeading);
+  flags.text("--draft", "none|ngram|PATH", engine.draft,
+             "What guesses tokens for a step to check, which changes no token. PATH is a head, or a smaller model");
+  flags.text("--draft-config", "FILE|NAME", engine.draft_config, "As --config, for that smaller model");
+  flags.integer("--draft-tokens", engine.draft_tokens, "The longest draft, from 1 to 15 (default: 7)");
+  flags.toggle("--fixed-draft", engine.fixed_draft, "Always draft that many, even where fewer would be faster");
+  flags.integer("--relaxed-topk", engine.relaxed_topk,
+                "Also accept a draft that is among this many likeliest tokens. This changes the output");
+  flags.real("--relaxed-delta", engine.relaxed_delta,
+             "With --relaxed-topk: if its probability is this near the greatest. This changes the output");
+}
+
 void ModelOptions::refuse(const Flags& flags, std::string_view reason) {
-  const std::vector<std::string> names = flags.given_in(kHeading);
-  if (!names.empty()) throw engine::InputError(fmt::format("{} cannot be used {}", fmt::join(names, ", "), reason));
+  for (const char* heading : {kHeading, kDrafterHeading}) {
+    const std::vector<std::string> names = flags.given_in(heading);
+    if (!names.empty()) throw engine::InputError(fmt::format("{} cannot be used {}", fmt::join(names, ", "), reason));
+  }
 }
 
 std::vector<std::string> ModelOptions::files() const {
-  std::vector<std::string> paths = {engine.model, engine.config};
-  std::filesystem::path folder = engine.model;
-  std::error_code is_no_folder;
-  if (is_regular_file(folder, is_no_folder)) folder = absolute(folder).parent_path();  // it may need those beside it
-  for (const auto& entry : std::filesystem::directory_iterator(folder, is_no_folder)) {
-    const std::string name = entry.path().filename();
-    for (const char* start :
-         {"model.pt", "model.safetensors", "model-0", "config.", "generation_config.", "tokenizer."}) {
-      if (name.starts_with(start)) paths.push_back(entry.path());
-    }
-  }
+  std::vector<std::string> paths = {engine.config, engine.draft_config};
+  add_files_of(engine.model, paths);
+  if (names_weights(engine.draft)) add_files_of(engine.draft, paths);
   return paths;
 }
 
@@ -97,12 +126,19 @@ engine::DeviceChoice ModelOptions::settle_device() {
 }
 
 std::shared_ptr<engine::Engine> ModelOptions::load(actors::Role role) const {
-  hub::pull_if_missing(engine.model, engine.config);
+  hub::pull_if_missing("--model", engine.model, engine.config);
+  if (names_weights(engine.draft) && !engine::names_a_head(engine.draft)) {
+    hub::pull_if_missing("--draft", engine.draft, engine.draft_config);
+  }
   engine::EngineOptions options = engine;
   options.hands_off_to_itself = role == actors::Role::kAll && local_prefill_max.has_value();
   auto loaded = std::make_shared<engine::Engine>(options);
   spdlog::info("model {}", describe(loaded->info()));
   spdlog::info("layers: {}", engine::summarize_layers(loaded->info().layer_formats));
+  if (const engine::ModelInfo& info = loaded->info(); !info.drafter.empty()) {
+    spdlog::info("drafter {}: {} {} token{}", printable(info.drafter), engine.fixed_draft ? "always" : "up to",
+                 info.draft_tokens, info.draft_tokens == 1 ? "" : "s");
+  }
   return loaded;
 }
 

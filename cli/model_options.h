@@ -24,16 +24,18 @@ struct ModelOptions {
   void declare(Flags& flags);
   /// All but those for a worker in a cluster.
   void declare_engine(Flags& flags);
+  /// For a command that generates.
+  void declare_drafter(Flags& flags);
   /// Throws InputError if the user gave any of them. `reason` ends the message.
   static void refuse(const Flags& flags, std::string_view reason);
 
-  /// What the model may be loaded from, which no output may replace.
+  /// What the model and its drafter may be loaded from, which no output may replace.
   std::vector<std::string> files() const;
 
   /// Chooses the device ahead of the load, which then keeps to it.
   engine::DeviceChoice settle_device();
 
-  /// Loads the model, and logs the arithmetic that it will run in.
+  /// Loads the model, and logs the arithmetic that it will run in and its drafter.
   std::shared_ptr<engine::Engine> load(actors::Role role) const;
 };
 

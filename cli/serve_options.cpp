@@ -93,6 +93,7 @@ void ServeOptions::declare(Flags& flags) {
   flags.texts("--coordinator", "HOST:PORT", node.coordinators, "Where to register");
   flags.text("--advertise", "HOST:PORT", node.advertise, "Where other workers reach this one (default: --listen)");
   model.declare(flags);
+  model.declare_drafter(flags);
 }
 
 void ServeOptions::settle(const Flags& flags) {

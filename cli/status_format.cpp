@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -18,6 +19,9 @@ const char* name_of(WorkerRole role) { return role == WorkerRole::kPrefill ? "pr
 std::string status_table(const ClusterStatus& status) {
   std::vector<std::vector<std::string>> rows = {{"ROLE", "ADDRESS", "HEALTHY", "DRAINING", "RUNNING", "WAITING",
                                                  "PAGES", "SLOTS", "HANDOFFS", "MODEL", "LAYERS"}};
+  const bool any_drafts = std::any_of(status.workers.begin(), status.workers.end(),
+                                      [](const WorkerStatus& worker) { return !worker.drafter.empty(); });
+  if (any_drafts) rows.front().emplace_back("DRAFTER");
   for (const WorkerStatus& worker : status.workers) {
     rows.push_back({name_of(worker.role), worker.address, worker.healthy ? "yes" : "no", worker.draining ? "yes" : "no",
                     std::to_string(worker.running), std::to_string(worker.waiting),
@@ -25,6 +29,7 @@ std::string status_table(const ClusterStatus& status) {
                     fmt::format("{}/{}", worker.slots_in_use, worker.slots), std::to_string(worker.handoffs),
                     fmt::format("{} ({})", worker.model.name, worker.model.arithmetic),
                     worker.layer_formats.empty() ? "-" : engine::summarize_layers(worker.layer_formats)});
+    if (any_drafts) rows.back().push_back(worker.drafter.empty() ? "-" : worker.drafter);
   }
   return aligned(rows);
 }
@@ -54,6 +59,9 @@ std::string status_json(const ClusterStatus& status) {
                          {"family", worker.model.family},
                          {"token_per_base", worker.model.token_per_base},
                          {"layer_formats", worker.layer_formats}}}});
+    if (!worker.drafter.empty()) {
+      workers.back()["drafter"] = {{"name", worker.drafter}, {"fingerprint", worker.drafter_fingerprint}};
+    }
   }
   return ordered_json{{"workers", workers}}.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + '\n';
 }

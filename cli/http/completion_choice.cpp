@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "actors/candidates.h"
+#include "cli/http/routes.h"
 #include "engine/text/byte_tokenizer.h"
 
 namespace replisome::cli::http {
@@ -52,6 +53,7 @@ bool Choice::gather() {
       finish_reason_ = result.finish_reason;
       usage_ = result.usage;
       model_ = result.model;
+      speculation_ = result.speculation;
     }
   }
   return news;
@@ -88,8 +90,9 @@ std::string Choice::take_json() {
                                   fmt::join(taken.offsets, ","))
                     : "null";
   const char* reason = finish_reason_ == FinishReason::kStop ? R"("stop")" : R"("length")";
-  return fmt::format(R"({{"index":{},"text":{},"logprobs":{},"finish_reason":{},"seed":{}}})", index_,
-                     json_string(std::exchange(text_, {})), logprobs, has_ended() ? reason : "null", stream_.seed());
+  return fmt::format(R"({{"index":{},"text":{},"logprobs":{},"finish_reason":{},"seed":{}{}}})", index_,
+                     json_string(std::exchange(text_, {})), logprobs, has_ended() ? reason : "null", stream_.seed(),
+                     speculation_field(speculation_));
 }
 
 }  // namespace replisome::cli::http

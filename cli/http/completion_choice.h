@@ -48,6 +48,7 @@ class Choice {
   std::optional<FinishReason> finish_reason_;
   Usage usage_;
   Model model_;
+  std::optional<Speculation> speculation_;
 };
 
 }  // namespace replisome::cli::http

@@ -58,9 +58,11 @@ Reply nim_generate(Client& client, Exchange& exchange) {
     probs.push_back(std::exp(token->logprob));
     if (request.return_logits) logits.push_back(list_if(true, token->logits));
   }
-  return {fmt::format(R"({{"sequence":{},"logits":{},"sampled_probs":{},"elapsed_ms":{},"elapsed_ms_per_token":{}}})",
-                      json_string(stream.result().completion), list_if(request.return_logits, logits),
-                      list_if(with_probs, probs), exchange.elapsed_ms(), list_if(with_times, times))};
+  const GenerateResult result = stream.result();
+  return {fmt::format(R"({{"sequence":{},"logits":{},"sampled_probs":{},"elapsed_ms":{},"elapsed_ms_per_token":{}{}}})",
+                      json_string(result.completion), list_if(request.return_logits, logits),
+                      list_if(with_probs, probs), exchange.elapsed_ms(), list_if(with_times, times),
+                      speculation_field(result.speculation))};
 }
 
 }  // namespace replisome::cli::http

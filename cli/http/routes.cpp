@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "cli/completion_format.h"
 #include "cli/text.h"
 
 namespace replisome::cli::http {
@@ -16,11 +17,11 @@ Reply list_models(Client& client, Exchange& exchange) {
   for (const std::string& format : description.layer_formats) formats.push_back(json_string(format));
   return {fmt::format(R"({{"object":"list","data":[{{"id":{},"object":"model","created":{},"owned_by":"replisome",)"
                       R"("max_model_len":{},"fingerprint":{},"precision":{},"family":{},"token_per_base":{},)"
-                      R"("layer_formats":[{}]}}]}})",
+                      R"("layer_formats":[{}]{}}}]}})",
                       json_string(description.model.name), kFirstListed, description.context,
                       json_string(description.model.fingerprint), json_string(description.model.precision),
-                      json_string(description.model.family), description.model.token_per_base,
-                      fmt::join(formats, ","))};
+                      json_string(description.model.family), description.model.token_per_base, fmt::join(formats, ","),
+                      description.drafter.empty() ? "" : R"(,"drafter":)" + json_string(description.drafter))};
 }
 
 }  // namespace
@@ -45,6 +46,10 @@ ModelDescription describe_served(Client& client, const Exchange& exchange) {
     exchange.check_wanted();
     exchange.time_left();
   });
+}
+
+std::string speculation_field(const std::optional<Speculation>& speculation) {
+  return speculation ? R"(,"speculation":)" + speculation_json(*speculation) : "";
 }
 
 void check_model_name(const std::string& wanted, const Model& model) {

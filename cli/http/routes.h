@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ Reply complete(Client& client, Exchange& exchange);
 
 /// Waits for the model that the request's parts are then pinned to. Throws as Exchange::check_wanted() does, or 504.
 ModelDescription describe_served(Client& client, const Exchange& exchange);
+
+/// With its leading comma; empty if nothing drafted.
+std::string speculation_field(const std::optional<Speculation>& speculation);
 
 /// Throws 404 unless `wanted` is empty or the model's name.
 void check_model_name(const std::string& wanted, const Model& model);

@@ -202,10 +202,10 @@ std::vector<fs::path> pull(const PullRequest& request) {
   }
 }
 
-void pull_if_missing(const std::string& model, const std::string& config) {
+void pull_if_missing(const char* option, const std::string& model, const std::string& config) {
   const std::optional<std::string> repository = engine::repository_to_download(model, config);
   if (!repository) return;
-  engine::at_place(fmt::format("--model {} is not a file or a folder here", quote(model)), [&] {
+  engine::at_place(fmt::format("{} {} is not a file or a folder here", option, quote(model)), [&] {
     spdlog::info("{} is neither a local path nor cached, so it is looked for on the Hugging Face hub", model);
     pull({.model = *repository});
   });

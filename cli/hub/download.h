@@ -17,7 +17,7 @@ struct PullRequest {
 /// Throws InputError for a bad name or a refusal by the hub, and std::runtime_error.
 std::vector<std::filesystem::path> pull(const PullRequest& request);
 
-/// Pulls the repository that --model and --config name, if they name one that the cache lacks.
-void pull_if_missing(const std::string& model, const std::string& config);
+/// Pulls the repository that `option`, such as --model, and its config name, if they name one that the cache lacks.
+void pull_if_missing(const char* option, const std::string& model, const std::string& config);
 
 }  // namespace replisome::cli::hub

@@ -72,7 +72,7 @@ class Quantize final : public Command {
     check_files();
     const std::vector<WeightFormat> candidates = candidates_named(tried_);
     engine::EngineOptions& options = model_.engine;
-    hub::pull_if_missing(options.model, options.config);
+    hub::pull_if_missing("--model", options.model, options.config);
     const std::unique_ptr<engine::Checkpoint> checkpoint = engine::open_checkpoint(options.model, options.config);
     if (!checkpoint->saved_formats().empty()) {
       throw InputError(fmt::format("{} was saved by quantize; start from the original model", checkpoint->name()));

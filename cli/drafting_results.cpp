@@ -1,0 +1,102 @@
+#include "cli/drafting_results.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/text.h"
+
+namespace replisome::cli {
+namespace {
+
+double ratio_of(int64_t count, int64_t whole) { return static_cast<double>(count) / static_cast<double>(whole); }
+double sequence_rate(const DecodeTally& tally) { return static_cast<double>(tally.tokens) / tally.seconds; }
+double step_seconds(const DecodeTally& tally) { return tally.seconds / static_cast<double>(tally.steps); }
+
+/// By its speed-up, or else by its rate.
+DraftingRound median_round(std::vector<DraftingRound> rounds) {
+  const auto merit = [](const DraftingRound& round) {
+    return sequence_rate(round.drafting) / (round.plain ? sequence_rate(*round.plain) : 1);
+  };
+  std::sort(rounds.begin(), rounds.end(), [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
+  return rounds[(rounds.size() - 1) / 2];
+}
+
+bool acceptance_has_meaning(const DraftingResults& results) {
+  return results.real_prompts && !results.model.name.starts_with("random:");
+}
+
+nlohmann::ordered_json figures_of(const DraftingResults& results, const DraftingCase& run) {
+  DecodeTally all;
+  for (const DraftingRound& round : run.rounds) all += round.drafting;
+  const DraftingRound median = median_round(run.rounds);
+
+  nlohmann::ordered_json figures{{"sequences", run.sequences}, {"drafted_per_step", ratio_of(all.drafted, all.steps)}};
+  if (acceptance_has_meaning(results)) {
+    figures.update(
+        {{"drafted", all.drafted}, {"accepted", all.accepted}, {"tokens_per_step", ratio_of(all.tokens, all.steps)}});
+  }
+  figures["tokens_per_s"] = run.sequences * sequence_rate(median.drafting);
+  if (median.plain) {
+    figures["plain_tokens_per_s"] = run.sequences * sequence_rate(*median.plain);
+    figures["speedup"] = sequence_rate(median.drafting) / sequence_rate(*median.plain);
+    if (results.fixed_draft) figures["check"] = step_seconds(median.drafting) / step_seconds(*median.plain);
+    figures["same_tokens"] = run.same_tokens;
+  }
+  return figures;
+}
+
+/// Such as TOKENS/S for tokens_per_s.
+std::string column_title(std::string key) {
+  if (const size_t per = key.find("_per_"); per != std::string::npos) key.replace(per, 5, "/");
+  for (char& c : key) c = static_cast<char>(std::toupper(c));
+  return key;
+}
+
+}  // namespace
+
+DecodeTally DecodeTally::of(const std::vector<Token>& sequence) {
+  DecodeTally tally{.tokens = std::ssize(sequence) - 1,
+                    .seconds = (sequence.back().elapsed_ms - sequence.front().elapsed_ms) / 1000};
+  for (size_t i = 1; i < sequence.size(); ++i) {
+    const Speculation share = sequence[i].speculation.value_or(Speculation{});
+    tally.drafted += share.drafted;
+    tally.accepted += share.accepted;
+    if (share.accepted == 0 || i + 1 == sequence.size()) ++tally.steps;
+  }
+  return tally;
+}
+
+DecodeTally& DecodeTally::operator+=(const DecodeTally& other) {
+  tokens += other.tokens;
+  steps += other.steps;
+  drafted += other.drafted;
+  accepted += other.accepted;
+  seconds += other.seconds;
+  return *this;
+}
+
+std::string DraftingResults::table() const {
+  std::vector<std::vector<std::string>> rows(1);
+  for (const DraftingCase& run : cases) {
+    const nlohmann::ordered_json figures = figures_of(*this, run);
+    rows.emplace_back();
+    for (const auto& [key, value] : figures.items()) {
+      if (rows.size() == 2) rows.front().push_back(column_title(key));
+      rows.back().push_back(value.is_number_float() ? fmt::format("{:.2f}", value.get<double>()) : value.dump());
+    }
+  }
+  return fmt::format("{} ({}), drafter {}, --seed {}\n{}{}", printable(model.name), printable(model.arithmetic),
+                     drafter.empty() ? "none" : printable(drafter), seed, aligned(rows),
+                     acceptance_has_meaning(*this) ? "" : "acceptance needs trained weights and a --prompt-file\n");
+}
+
+std::string DraftingResults::json() const {
+  nlohmann::ordered_json json{
+      {"model", model.name}, {"arithmetic", model.arithmetic}, {"drafter", drafter}, {"seed", seed}};
+  for (const DraftingCase& run : cases) json["decode"].push_back(figures_of(*this, run));
+  return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace replisome::cli
