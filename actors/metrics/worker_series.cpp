@@ -64,6 +64,9 @@ void WorkerSeries::refresh() {
   counter("sampled_tokens_total", "New tokens that the engine sampled.", load.generated_tokens);
   counter("prefix_cache_queries_total", "Tokens looked up in the prefix cache.", load.prefix_queries);
   counter("prefix_cache_hits_total", "Tokens found in the prefix cache.", load.prefix_hits);
+  counter("spec_decode_num_drafts_total", "Drafts that a step checked, one for each sequence.", load.drafts);
+  counter("spec_decode_num_draft_tokens_total", "Tokens in those drafts.", load.drafted_tokens);
+  counter("spec_decode_num_accepted_tokens_total", "Drafted tokens that were accepted.", load.accepted_tokens);
 }
 
 }  // namespace replisome::actors::metrics

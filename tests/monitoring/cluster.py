@@ -81,11 +81,11 @@ class Scrape:
 class Cluster:
     """Two coordinators, a prefill worker and two decode workers, which all know each other."""
 
-    def __init__(self, serve):
+    def __init__(self, serve, *decoder_arguments):
         self._serve = serve
         self.coordinators = [serve("--role", "coordinator", *PATIENT, ready=False) for _ in range(2)]
         self.prefill = self._worker("prefill")
-        self.decoders = [self._worker("decode") for _ in range(2)]
+        self.decoders = [self._worker("decode", *decoder_arguments) for _ in range(2)]
         for coordinator in self.coordinators:
             eventually(lambda server=coordinator: sum(Scrape(server).values("coordinator_workers", state="ready")) == 3)
         for _, server in self.running():
@@ -99,6 +99,6 @@ class Cluster:
     def scrape(self):
         return Scrape(*(server for _, server in self.running()))
 
-    def _worker(self, role):
+    def _worker(self, role, *arguments):
         joins = [word for server in self.coordinators for word in ("--coordinator", server.address)]
-        return self._serve("--role", role, *joins, *ENGINE, *PATIENT, ready=False)
+        return self._serve("--role", role, *joins, *ENGINE, *PATIENT, *arguments, ready=False)

@@ -62,7 +62,7 @@ def alerts_with(prometheus, cluster, decoders, name):
 
 @pytest.fixture(scope="module")
 def story(serve_for_module, tmp_path_factory):
-    cluster = Cluster(serve_for_module)
+    cluster = Cluster(serve_for_module, "--draft", "ngram", "--fixed-draft")
     targets = [(server, RELEASE | {"container": role}) for role, server in cluster.running()]
     seeds = itertools.count()
     alerts = {}

@@ -243,9 +243,10 @@ TEST(Metrics, AWorkerCountsHandoffsFromZero) {
   metrics.watch(engine);
   const std::string labels = "{model_name=\"" + engine->info().name + R"(",role="decode"})";
   const Scrape start(metrics);
-  for (const char* name :
-       {"num_requests_running", "num_requests_waiting", "kv_cache_usage_perc", "prefix_cache_queries_total",
-        "prefix_cache_hits_total", "handoffs_total", "handoff_bytes_total", "handoff_seconds_count"}) {
+  for (const char* name : {"num_requests_running", "num_requests_waiting", "kv_cache_usage_perc",
+                           "prefix_cache_queries_total", "prefix_cache_hits_total", "handoffs_total",
+                           "handoff_bytes_total", "handoff_seconds_count", "spec_decode_num_drafts_total",
+                           "spec_decode_num_draft_tokens_total", "spec_decode_num_accepted_tokens_total"}) {
     EXPECT_EQ(start[name + labels], 0) << name;
   }
   metrics.on_state_sent(7);
