@@ -18,6 +18,7 @@ services:
       - --key-file=/keys/cluster.key
       - --drain-timeout=60
       - --model=${REPLISOME_MODEL:-evo2_7b}
+      - --draft=${REPLISOME_DRAFT:-none}
       - --device=cuda
       - --deterministic
     deploy:
@@ -36,6 +37,7 @@ services:
       - --key-file=/keys/cluster.key
       - --drain-timeout=60
       - --model=${REPLISOME_MODEL:-evo2_7b}
+      - --draft=${REPLISOME_DRAFT:-none}
       - --device=cuda
       - --deterministic
     deploy:

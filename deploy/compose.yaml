@@ -70,6 +70,7 @@ services:
       - --key-file=/keys/cluster.key
       - --drain-timeout=60
       - --model=${REPLISOME_MODEL:-demo}
+      - --draft=${REPLISOME_DRAFT:-none}
       - --threads=${REPLISOME_THREADS:-1}
 
   decode:
@@ -83,6 +84,7 @@ services:
       - --key-file=/keys/cluster.key
       - --drain-timeout=60
       - --model=${REPLISOME_MODEL:-demo}
+      - --draft=${REPLISOME_DRAFT:-none}
       - --threads=${REPLISOME_THREADS:-1}
 
 volumes:

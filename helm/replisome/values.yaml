@@ -49,6 +49,19 @@ model:
     tokenSecret: ""
     tokenSecretKey: token
 
+# Speculative decoding, which changes no token. Every worker gets the same drafter.
+draft:
+  # Empty for none; ngram; demo-head; or a head or a smaller model, as model.name would name it.
+  name: ""
+  # As model.config, for that smaller model.
+  config: ""
+  # The longest draft, from 1 to 15. 0: the default of `serve`.
+  tokens: 0
+  # Always draft that many.
+  fixed: false
+  # With topk and delta, as --relaxed-topk and --relaxed-delta. This does change the output.
+  relaxed: {}
+
 modelCache:
   # emptyDir: each pod downloads for itself. claim: the chart makes a claim that all workers share.
   # existingClaim: they share yours. hostPath: the pods of a node share a folder, which the pods' user must own.

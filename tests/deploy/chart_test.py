@@ -54,6 +54,10 @@ def test_the_chart_and_compose_name_the_programs_version():
         ("model.fp8Layers", "0-3", "/model/fp8Layers"),
         ("model.fp4Layers", 0, "/model/fp4Layers"),
         ("model.fp4Layers", [1, "last"], "/model/fp4Layers"),
+        ("draft.name", "head.safetensors", "/draft/name"),
+        ("draft.tokens", 3, "need draft.name"),
+        ("draft", {"name": "ngram", "tokens": 16}, "/draft/tokens"),
+        ("draft", {"name": "ngram", "relaxed": {"topk": 2}}, "/draft/relaxed"),
         ("modelCache.type", "existingClaim", "needs modelCache.existingClaim"),
         ("networkPolicy.clients", [{"matchLabels": {}}], "/networkPolicy/clients/0"),
         ("prefill.maxSurge", "0%", "both 0"),
@@ -75,6 +79,20 @@ def test_only_workers_of_the_default_values_take_a_gpu(helm, default):
     assert {"--device=cuda", "--deterministic"} <= set(container(default, "decode")["args"])
     assert [container(chart, "decode")["image"].rsplit("-")[-1] for chart in (default, cpu)] == ["cuda", "cpu"]
     assert ["tolerations" in chart.pod("decode")["spec"] for chart in (default, cpu)] == [True, False]
+
+
+def test_every_worker_gets_the_drafter_and_pulls_it(helm, default):
+    draft = {"name": "evo2_1b_base", "config": "/c.yml", "tokens": 4, "fixed": True}
+    manifests = helm.render({"draft": draft | {"relaxed": {"topk": 2, "delta": 0.25}}})
+    flags = {"--draft=evo2_1b_base", "--draft-config=/c.yml", "--draft-tokens=4", "--fixed-draft"}
+    flags |= {"--relaxed-topk=2", "--relaxed-delta=0.25"}
+    for role in ROLES:
+        added = set(container(manifests, role)["args"]) - set(container(default, role)["args"])
+        pulled = [pull["args"][1] for pull in manifests.pod(role)["spec"].get("initContainers", [])]
+        wanted = (flags, ["--model=arcinstitute/evo2_7b", "--model=arcinstitute/evo2_1b_base"])
+        assert (added, pulled) == ((set(), []) if role == "coordinator" else wanted)
+    # An upgrade with --reuse-values from a release that knew no drafters.
+    assert container(helm.render({"draft": None}), "decode") == container(default, "decode")
 
 
 @pytest.mark.parametrize(("layers", "written"), [("2-31", "2-31"), (7, "7"), ([1, "4-6"], "1,4-6")])

@@ -180,3 +180,16 @@ def test_a_pinned_llama_is_pulled_and_served_with_its_plan(helm, host):
         assert client.describe().layer_formats == ("mxfp8", "nvfp4")
     assert (result.model.name, result.model.precision) == ("lab/llama", "mixed+fp8-kv")
     assert result.usage.prompt_tokens == len(case["prompt_ids"])
+
+
+@pytest.mark.slow
+def test_a_drafter_is_pulled_for_a_model_that_is_not(helm, host):
+    hub = host.enter_context(MockHub())
+    hub.publish(
+        "lab/small", {name: (FIXTURES / "random-bf16" / name).read_bytes() for name in ("model.pt", "config.yml")}
+    )
+    values = {"model": {"hub": {"endpoint": hub.url}}, "draft": {"name": "lab/small", "tokens": 2, "fixed": True}}
+    kubelet = Kubelet(host, helm.render(values | {"coordinator": {"preStopSeconds": 0}}, cpu=True))
+    coordinator, _ = run_all(kubelet, ("coordinator", "decode"))
+    with client_of(kubelet, coordinator) as client:
+        assert client.generate("ACGT", max_new_tokens=8, ignore_eos=True).speculation.drafted > 0

@@ -3,16 +3,43 @@
 {{ replace "$" "$$" . }}
 {{- end }}
 
-{{/* The Hugging Face repository that model.name means, if it means one. */}}
-{{- define "replisome.repository" -}}
-{{- $name := .Values.model.name -}}
-{{- if hasPrefix "evo2_" $name | and (not (contains "/" $name)) -}}
-arcinstitute/{{ $name }}
-{{- else if contains "/" $name | and (not (hasPrefix "/" $name)) -}}
-{{ $name }}
-{{- else if .Values.model.revision -}}
-{{- fail (printf "model.revision is for a model that is downloaded, and %q is not" $name) -}}
+{{/* The Hugging Face repository that a model's name means, if it means one. */}}
+{{- define "replisome.repositoryNamed" -}}
+{{- if hasPrefix "evo2_" . | and (not (contains "/" .)) -}}
+arcinstitute/{{ . }}
+{{- else if contains "/" . | and (not (hasPrefix "/" .)) -}}
+{{ . }}
 {{- end -}}
+{{- end }}
+
+{{- define "replisome.repository" -}}
+{{- $repository := include "replisome.repositoryNamed" .Values.model.name -}}
+{{- if and .Values.model.revision (not $repository) -}}
+{{- fail (printf "model.revision is for a model that is downloaded, and %q is not" .Values.model.name) -}}
+{{- end -}}
+{{ $repository }}
+{{- end }}
+
+{{/* A worker's arguments for the values of `draft`. */}}
+{{- define "replisome.draftArguments" -}}
+{{- if .name -}}
+- {{ print "--draft=" .name | include "replisome.literal" | toJson }}
+{{- else if or .config .tokens .fixed .relaxed -}}
+{{- fail "the other values of draft need draft.name" -}}
+{{- end }}
+{{- with .config }}
+- {{ print "--draft-config=" . | include "replisome.literal" | toJson }}
+{{- end }}
+{{- with .tokens }}
+- --draft-tokens={{ int . }}
+{{- end }}
+{{- if .fixed }}
+- --fixed-draft
+{{- end }}
+{{- with .relaxed }}
+- --relaxed-topk={{ int .topk }}
+- --relaxed-delta={{ .delta }}
+{{- end }}
 {{- end }}
 
 {{/* To `serve`, a name means the main revision, so another is given by its folder in the cache. */}}
@@ -59,6 +86,9 @@ arcinstitute/{{ $name }}
 {{- with get $values.model $key }}
 - {{ printf "--%s=%s" (lower (regexReplaceAll "[A-Z]" $key "-${0}")) (join "," .) | toJson }}
 {{- end }}
+{{- end }}
+{{- with include "replisome.draftArguments" ($values.draft | default dict) }}
+{{ . }}
 {{- end }}
 {{- if $values.model.deterministic }}
 - --deterministic

@@ -34,9 +34,18 @@ topologySpreadConstraints:
     whenUnsatisfiable: ScheduleAnyway
     labelSelector:
       matchLabels: {{- include "replisome.roleSelector" . | nindent 8 }}
-{{- if and $isWorker (include "replisome.repository" .root) }}
+{{- $model := include "replisome.repository" .root }}
+{{- $drafter := get ($values.draft | default dict) "name" | include "replisome.repositoryNamed" }}
+{{- if and $isWorker (or $model $drafter) }}
 initContainers:
-  - {{ include "replisome.pullContainer" . | indent 4 | trim }}
+  {{- if $model }}
+  {{- $pull := dict "root" .root "role" .role "name" "pull" "repository" $model "revision" $values.model.revision }}
+  - {{ include "replisome.pullContainer" $pull | indent 4 | trim }}
+  {{- end }}
+  {{- if $drafter }}
+  {{- $pull := dict "root" .root "role" .role "name" "pull-drafter" "repository" $drafter }}
+  - {{ include "replisome.pullContainer" $pull | indent 4 | trim }}
+  {{- end }}
 {{- end }}
 containers:
   - {{ include "replisome.serveContainer" . | indent 4 | trim }}
@@ -52,15 +61,16 @@ terminationMessagePolicy: FallbackToLogsOnError
 command: [replisome]
 {{- end }}
 
+{{/* Also takes name, repository and revision. */}}
 {{- define "replisome.pullContainer" -}}
 {{- $values := .root.Values -}}
 {{- $own := get $values .role -}}
-name: pull
+name: {{ .name }}
 {{ include "replisome.commonToContainers" . }}
 args:
   - pull
-  - --model={{ include "replisome.repository" .root }}
-  {{- with $values.model.revision }}
+  - --model={{ .repository }}
+  {{- with .revision }}
   - --revision={{ . }}
   {{- end }}
 env:
