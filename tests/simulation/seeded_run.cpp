@@ -14,8 +14,12 @@ constexpr Time kStorm = 2s;
 
 class Run {
  public:
-  Run(World& world, bool requests_may_fail)
-      : world_(world), timeline_(world.timeline), dice_(timeline_.dice), requests_may_fail_(requests_may_fail) {}
+  Run(World& world, bool requests_may_fail, bool drafts)
+      : world_(world),
+        timeline_(world.timeline),
+        dice_(timeline_.dice),
+        requests_may_fail_(requests_may_fail),
+        drafts_(drafts) {}
 
   void play() {
     start_cluster();
@@ -55,6 +59,11 @@ class Run {
     seat.local_prefill_max = dice_.among(kLocalPrefillMax);
     seat.step = dice_.between(20ms, 100ms);
     if (dice_.chance(0.15)) seat.max_waiting = static_cast<int>(dice_.between(1, 2));
+    if (drafts_ && dice_.chance(0.8)) {
+      seat.engine.draft = "ngram";
+      seat.engine.draft_tokens = dice_.between(1, 4);
+      seat.engine.fixed_draft = dice_.chance(0.7);
+    }
     world_.keep_running(seat);
   }
 
@@ -202,6 +211,7 @@ class Run {
   Timeline& timeline_;
   Dice& dice_;
   const bool requests_may_fail_;
+  const bool drafts_;
 };
 
 }  // namespace
@@ -212,7 +222,7 @@ Verdict run_seed(uint64_t seed, Settings settings, bool prints) {
   const bool has_few_attempts = seed % 8 == 1;
   if (has_few_attempts) settings.policy.max_attempts = 3;
   World world(seed, std::move(settings), prints);
-  Run run(world, has_few_attempts);
+  Run run(world, has_few_attempts, seed % 5 == 4);
   std::string violation;
   try {
     run.play();

@@ -33,7 +33,7 @@ constexpr std::array kMustOccur{
     // Work.
     "generation completed", "reading completed", "stopped by a string", "handed off", "prefix cached", "preempted",
     "window filled", "request cancelled", "request expired", "request invalid", "refused as overloaded",
-    "refused as unavailable"};
+    "refused as unavailable", "draft accepted", "draft rejected"};
 
 void check_batch(uint64_t batch) {
   Tally tally;

@@ -32,7 +32,12 @@ void Wiretap::take(const wire::TransferPiece& piece) {
 }
 
 void Wiretap::take(const wire::Tokens& tokens) {
-  for (const wire::Token& token : tokens.tokens) enter(token.request, "decoding");
+  for (const wire::Token& token : tokens.tokens) {
+    enter(token.request, "decoding");
+    if (token.speculation && token.speculation->drafted > 0) {
+      ++tally_[token.speculation->accepted > 0 ? "draft accepted" : "draft rejected"];
+    }
+  }
 }
 
 /// A refusal is no failover.

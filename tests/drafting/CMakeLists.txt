@@ -1,0 +1,1 @@
+replisome_pytest(drafting_test)
