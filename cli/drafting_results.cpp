@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "cli/text.h"
@@ -57,13 +58,17 @@ std::string column_title(std::string key) {
 }  // namespace
 
 DecodeTally DecodeTally::of(const std::vector<Token>& sequence) {
-  DecodeTally tally{.tokens = std::ssize(sequence) - 1,
-                    .seconds = (sequence.back().elapsed_ms - sequence.front().elapsed_ms) / 1000};
-  for (size_t i = 1; i < sequence.size(); ++i) {
-    const Speculation share = sequence[i].speculation.value_or(Speculation{});
-    tally.drafted += share.drafted;
-    tally.accepted += share.accepted;
-    if (share.accepted == 0 || i + 1 == sequence.size()) ++tally.steps;
+  const auto share_of = [](const Token& token) { return token.speculation.value_or(Speculation{}); };
+  const auto ends_step = [&](const Token& token) {
+    return share_of(token).accepted == 0 || &token == &sequence.back();
+  };
+  const auto start = std::find_if(sequence.begin(), sequence.end(), ends_step);
+  DecodeTally tally{.seconds = (sequence.back().elapsed_ms - start->elapsed_ms) / 1000};
+  for (auto token = start + 1; token != sequence.end(); ++token) {
+    ++tally.tokens;
+    tally.steps += ends_step(*token) ? 1 : 0;
+    tally.drafted += share_of(*token).drafted;
+    tally.accepted += share_of(*token).accepted;
   }
   return tally;
 }

@@ -9,7 +9,7 @@
 
 namespace replisome::cli {
 
-/// What some sequences decoded after their first tokens, which come from the prompts' steps.
+/// What some sequences decoded after their first steps, whose start a client cannot time.
 struct DecodeTally {
   int64_t tokens = 0;
   int64_t steps = 0;  // once for each sequence in them

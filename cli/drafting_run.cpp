@@ -106,7 +106,7 @@ class DraftingRun {
         if (std::ssize(batch) == sequences) compare(std::exchange(batch, {}), measured);
       }
       if (measured.rounds.back().drafting.tokens == 0) {
-        throw engine::InputError("every output ended with its first token; give other prompts, or --ignore-eos");
+        throw engine::InputError("every output ended in its first step; give more --decode-tokens, or --ignore-eos");
       }
     }
     return measured;

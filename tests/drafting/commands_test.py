@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from replisome import Evo2
+from replisome import Client, Evo2
 from tests.cli.hub.mock_hub import MockHub
 from tests.drafting.drafters import DRAFTERS, drafting
 from tests.support.cluster import SMALL_ENGINE
-from tests.support.program import FIXTURES, ROOT, run
+from tests.support.program import FIXTURES, PATIENCE_SECONDS, ROOT, run
 
 PROMPT = "ATGAAACGCATTAGCACCACCATTACCACCACCATCACCATTACC"
 GENERATE = ("generate", *SMALL_ENGINE, "--prompt", PROMPT, "--seed", 3, "--max-new-tokens", 40)
@@ -76,16 +76,22 @@ def test_bench_times_a_check_and_takes_no_acceptance_from_random_prompts():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("drafter", DRAFTERS)
-def test_bench_counts_what_generate_counts(drafter, tmp_path):
-    prompts = tmp_path / "prompts.jsonl"
-    prompts.write_text("".join(json.dumps({"prompt": PROMPT[start:]}) + "\n" for start in range(3)))
-    options = ("--prompt-file", prompts, *drafting(drafter), "--temperature", 0.8, "--ignore-eos")
-    (case,) = bench(*options, "--batch", 1)
-    same = ("--seed", 5, "--n", 2, "--max-new-tokens", 25, "--format", "jsonl")
-    lines = map(json.loads, run("generate", *SMALL_ENGINE, "--max-batch", 1, *options, *same).stdout.splitlines())
-    drafted, accepted = map(sum, zip(*(line["speculation"].values() for line in lines), strict=True))
+def test_bench_counts_what_a_client_sees_after_the_first_step(serve, drafter, tmp_path):
+    prompts = [PROMPT[start:] for start in range(3)]
+    file = tmp_path / "prompts.jsonl"
+    file.write_text("".join(json.dumps({"prompt": prompt}) + "\n" for prompt in prompts))
+    (case,) = bench("--prompt-file", file, *drafting(drafter), "--temperature", 0.8, "--ignore-eos", "--batch", 1)
+
+    shares = []
+    sampling = {"max_new_tokens": 25, "temperature": 0.8, "ignore_eos": True}
+    with Client(serve(*SMALL_ENGINE, *drafting(drafter)).address, connect_timeout=PATIENCE_SECONDS) as client:
+        samples = [prompt for prompt in prompts for _ in range(2)]
+        for prompt, result in zip(samples, list(client.generate_many(samples, seed=5, **sampling)), strict=True):
+            alone = [token.speculation for token in client.stream(prompt, seed=result.seed, **sampling)]
+            shares += alone[[share.accepted for share in alone].index(0) + 1 :]
+    drafted, accepted = sum(share.drafted for share in shares), sum(share.accepted for share in shares)
     assert (case["drafted"], case["accepted"], case["same_tokens"]) == (drafted, accepted, True)
-    assert case["tokens_per_step"] == pytest.approx(6 * 24 / (6 * 24 - accepted))
+    assert case["tokens_per_step"] == pytest.approx(len(shares) / (len(shares) - accepted))
 
 
 @pytest.mark.slow
@@ -102,7 +108,7 @@ def test_bench_tells_what_it_cannot_know_and_what_differs(serve):
 
 @pytest.mark.slow
 def test_a_smaller_model_is_downloaded_and_never_overwritten(tmp_path, monkeypatch):
-    folder = shutil.copytree(DRAFTERS["model"], tmp_path / "small")
+    folder = shutil.copytree(FIXTURES / "random-bf16", tmp_path / "small")
     run(*GENERATE, "--draft", folder, "--output-file", folder / "config.yml", status=2)
     with MockHub() as hub:
         hub.publish("lab/small", {name: (folder / name).read_bytes() for name in ("model.pt", "config.yml")})
@@ -110,7 +116,7 @@ def test_a_smaller_model_is_downloaded_and_never_overwritten(tmp_path, monkeypat
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
         assert run(*GENERATE, "--draft", "lab/small").stdout == run(*GENERATE).stdout
-        assert "--draft 'lab/none'" in run(*GENERATE, "--draft", "lab/none", status=2).stderr
+        assert '--draft "lab/none"' in run(*GENERATE, "--draft", "lab/none", status=2).stderr
 
 
 @pytest.mark.slow

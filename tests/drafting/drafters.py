@@ -6,7 +6,8 @@ from tests.support.program import FIXTURES
 
 DRAFTERS: dict[str, str | Path] = {
     "ngram": "ngram",
-    "model": FIXTURES / "random-bf16",
+    "model": FIXTURES / "tiny-ecoli-draft",
+    "demo-head": "demo-head",
     "mtp": FIXTURES / "heads/evo2-mtp",
     "eagle3": FIXTURES / "heads/evo2-eagle3",
 }
