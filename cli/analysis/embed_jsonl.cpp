@@ -2,7 +2,7 @@
 
 #include "cli/analysis/cells.h"
 #include "cli/analysis/embed_format.h"
-#include "cli/analysis/run_record.h"
+#include "engine/checkpoint/json_object.h"
 
 namespace replisome::cli::analysis {
 namespace {
@@ -43,9 +43,9 @@ class JsonlWriter : public EmbeddingWriter {
   void finish(const std::string& id, int64_t, bool answered, Sections& output) override {
     const std::vector<HeldText> texts = std::exchange(held_, std::vector<HeldText>(layers_.size()));
     if (!answered) return;
-    output.write(R"({"id":)" + json_string(id) + R"(,"embeddings":{)");
+    output.write(R"({"id":)" + engine::json_string(id) + R"(,"embeddings":{)");
     for (size_t i = 0; i < layers_.size(); ++i) {
-      output.write((i > 0 ? "," : "") + json_string(layers_[i].name) + (pooled_ ? ":" : ":["));
+      output.write((i > 0 ? "," : "") + engine::json_string(layers_[i].name) + (pooled_ ? ":" : ":["));
       texts[i].spilled.read(0, texts[i].spilled_bytes, [&output](std::string_view text) { output.write(text); });
       output.write(texts[i].rest + (pooled_ ? "" : "]"));
     }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "cli/analysis/embed_format.h"
-#include "cli/analysis/run_record.h"
+#include "engine/checkpoint/json_object.h"
 
 namespace replisome::cli::analysis {
 namespace {
@@ -32,11 +32,11 @@ class SafetensorsWriter : public EmbeddingWriter {
   }
 
   Layout layout(const std::string& provenance) const override {
-    std::string json = fmt::format(R"({{"__metadata__":{{"replisome":{}}})", json_string(provenance));
+    std::string json = fmt::format(R"({{"__metadata__":{{"replisome":{}}})", engine::json_string(provenance));
     uint64_t size = 0;
     const auto declare = [&](const std::string& name, const char* type, const std::string& shape, uint64_t bytes) {
-      json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_string(name), type, shape,
-                          size, size + bytes);
+      json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", engine::json_string(name),
+                          type, shape, size, size + bytes);
       size += bytes;
     };
     if (!pooled_) declare("lengths", "I64", std::to_string(records_), records_ * sizeof(int64_t));

@@ -108,6 +108,4 @@ std::string difference(const RunRecord& earlier, const RunRecord& later) {
   return earlier.input_digest == later.input_digest ? "" : "the input has changed";
 }
 
-std::string json_string(const std::string& text) { return dumped(text); }
-
 }  // namespace replisome::cli::analysis

@@ -44,7 +44,4 @@ std::string provenance(const RunRecord& record);
 /// Why `later` cannot continue `earlier`; empty if it can.
 std::string difference(const RunRecord& earlier, const RunRecord& later);
 
-/// With its quotes, and valid UTF-8 whatever the text.
-std::string json_string(const std::string& text);
-
 }  // namespace replisome::cli::analysis

@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "cli/analysis/cells.h"
-#include "cli/analysis/run_record.h"
 #include "cli/text.h"
+#include "engine/checkpoint/json_object.h"
 
 namespace replisome::cli::analysis {
 namespace {
@@ -27,7 +27,8 @@ void write_per_base(std::string_view before, const std::vector<Item>& items, Fie
 
 void write_score_line(const Sequence& sequence, int64_t length, const ScoreResult& result, bool per_base,
                       Sections& output) {
-  output.write(fmt::format(R"({{"id":{},"length":{},"score":{})", json_string(sequence.id), length, result.score));
+  output.write(
+      fmt::format(R"({{"id":{},"length":{},"score":{})", engine::json_string(sequence.id), length, result.score));
   if (per_base) write_per_base(R"(,"logprobs":)", result.logprobs, std::identity(), output);
   if (!result.base_probs.empty()) {
     write_per_base(R"(,"base_probs":{"A":)", result.base_probs, &BaseProbs::a, output);

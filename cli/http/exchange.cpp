@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 namespace replisome::cli::http {
 namespace {
 
@@ -38,10 +36,6 @@ std::string HttpError::json() const {
 
 void reject(std::string_view field, std::string_view complaint) {
   throw HttpError(422, fmt::format("{} {}", field, complaint), std::string(field));
-}
-
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 Exchange::Exchange(Load& load, RequestRecord& record, std::function<void()> check_wanted)

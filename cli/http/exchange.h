@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "cli/http/request_record.h"
+#include "engine/checkpoint/json_object.h"
 #include "replisome/client.h"
 
 // What a route sees of HTTP.
@@ -41,8 +42,7 @@ class HttpError : public std::runtime_error {
 /// Throws 422, with a message that starts with the field's name.
 [[noreturn]] void reject(std::string_view field, std::string_view complaint);
 
-/// In quotes, and valid UTF-8 whatever the bytes.
-std::string json_string(std::string_view text);
+using engine::json_string;
 
 struct Reply {
   /// Throws HttpError once the client has gone.
