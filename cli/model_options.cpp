@@ -7,7 +7,6 @@
 
 #include "cli/hub/download.h"
 #include "cli/text.h"
-#include "engine/checkpoint/head_files.h"
 #include "engine/engine.h"
 #include "engine/errors.h"
 #include "engine/model/layer_formats.h"
@@ -127,9 +126,7 @@ engine::DeviceChoice ModelOptions::settle_device() {
 
 std::shared_ptr<engine::Engine> ModelOptions::load(actors::Role role) const {
   hub::pull_if_missing("--model", engine.model, engine.config);
-  if (names_weights(engine.draft) && !engine::names_a_head(engine.draft)) {
-    hub::pull_if_missing("--draft", engine.draft, engine.draft_config);
-  }
+  if (names_weights(engine.draft)) hub::pull_if_missing("--draft", engine.draft, engine.draft_config);
   engine::EngineOptions options = engine;
   options.hands_off_to_itself = role == actors::Role::kAll && local_prefill_max.has_value();
   auto loaded = std::make_shared<engine::Engine>(options);

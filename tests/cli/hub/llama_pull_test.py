@@ -41,6 +41,16 @@ def test_of_a_draft_head_a_pull_fetches_its_config_and_its_weights(hub):
     assert "norm_before_residual" in run("pull", "lab/variant", status=2).stderr
 
 
+def test_first_use_downloads_a_draft_head_or_what_the_cache_lacks_of_it(hub):
+    hub.publish("lab/head", model_files("heads/evo2-mtp"))
+    generate = ("generate", "--draft", "lab/head", "--prompt", "ACGT", "--max-new-tokens", 4, "--threads", 1)
+    run(*generate)
+    weights = pull("lab/head") / "model.safetensors"
+    weights.resolve().unlink()
+    run(*generate)
+    assert weights.exists()
+
+
 def test_a_shard_that_the_cache_lacks_is_fetched_or_named(hub, monkeypatch):
     hub.publish("lab/llama", model_files("llama-bpe"))
     shard = pull("lab/llama") / SHARD
