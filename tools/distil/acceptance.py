@@ -14,7 +14,7 @@ from .target import Sample, Target
 @dataclass(frozen=True)
 class Acceptance:
     prompt_tokens: int  # the mean
-    chains: int
+    steps: int
     by_pass: list[float]  # the share that passes, of the drafts whose forerunners did
     tokens_per_step: float
 
@@ -33,6 +33,20 @@ def agreement(target: torch.Tensor, draft: torch.Tensor, tokens: torch.Tensor) -
     """
     p, q = (logits - logits.gather(-1, tokens[:, None]) for logits in (target, draft))
     return (p.logsumexp(-1) - torch.maximum(p, q).logsumexp(-1)).exp().nan_to_num(0)  # NaN: the token was filtered out
+
+
+def by_visits(chances: torch.Tensor) -> torch.Tensor:
+    """[1 + pass, chain]: the chance that the engine drafts this chain, and that so many of its tokens pass.
+
+    `chances` is [pass, chain]. A step skips the positions that it accepts, so hard stretches get more of the drafts.
+    """
+    passes, chains = chances.shape
+    reached = torch.cat([torch.ones(1, chains), chances.cpu().cumprod(0), torch.zeros(1, chains)])
+    visits = torch.zeros(chains + passes + 1)
+    visits[0] = 1
+    for chain, ends in enumerate(-reached.diff(dim=0).T):
+        visits[chain + 1 : chain + passes + 2] += visits[chain] * ends
+    return reached[:-1] * visits[:chains]
 
 
 def measure(
@@ -55,13 +69,14 @@ def measure(
                 draft = torch.full_like(wanted[:chains], -math.inf).index_copy(1, head.ids, logits[0, :chains])
                 draft = filtered(draft + barred, target.temperature, target.top_k)
                 chances.append(agreement(wanted[index:][:chains], draft, tokens[first + index + 2 :][:chains]))
-        reached.append(torch.stack(chances).cumprod(0))
+        reached.append(by_visits(torch.stack(chances)))
     if not reached:
         return None
-    shares = [1, *torch.cat(reached, dim=1).mean(1).tolist()]
+    totals = torch.cat(reached, dim=1).sum(1)
+    shares = (totals / totals[0]).tolist()
     return Acceptance(
         prompt_tokens=sum(sample.prompt_tokens for sample in samples) // len(samples),
-        chains=sum(part.shape[1] for part in reached),
+        steps=round(totals[0].item()),
         by_pass=[round(shares[k + 1] / shares[k], 4) if shares[k] else 0 for k in range(passes)],
         tokens_per_step=round(sum(shares), 3),
     )

@@ -208,7 +208,7 @@ TEST(Head, TheEngineDraftsWhatTransformersDoes) {
   }
 }
 
-// tools/distil_head.py expects 6.55 at these settings, by the table in docs/distilling.md.
+// tools/distil_head.py expects 6.54 at these settings, by the table in docs/distilling.md.
 TEST(Head, TheDemosHeadIsAcceptedAsItsToolExpects) {
   EngineOptions options = options_for("tiny-ecoli");
   options.draft = "demo-head";
@@ -223,7 +223,7 @@ TEST(Head, TheDemosHeadIsAcceptedAsItsToolExpects) {
   const double tokens_per_step = 1 + static_cast<double>(load.accepted_tokens) / static_cast<double>(load.drafts);
   RecordProperty("tokens_per_step", std::to_string(tokens_per_step));
   // By that table a step's tokens scatter by about 2.1, and so the mean of 400 steps by 0.1.
-  EXPECT_NEAR(tokens_per_step, 6.55, 0.3);
+  EXPECT_NEAR(tokens_per_step, 6.54, 0.3);
 }
 
 TEST(Head, OneForAnotherModelIsRefusedWithBothFigures) {
