@@ -10,6 +10,10 @@ endif()
 # Only the kernels gain from -O3, and they ask for it.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Most sources are short, and spend their time in the same headers.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's sources in batches")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources in such a batch; 0 for all")
+
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})

@@ -44,7 +44,6 @@ add_library(
   verification.cpp)
 target_link_libraries(replisome_engine PUBLIC replisome_checkpoint replisome_checks replisome_kernels replisome_text
                       PRIVATE fmt::fmt spdlog::spdlog PkgConfig::xxhash)
-set_target_properties(replisome_engine PROPERTIES UNITY_BUILD ON)
 # GCC 12 warns falsely wherever a std::variant is moved.
 target_compile_options(replisome_engine PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 

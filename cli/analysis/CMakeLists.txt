@@ -14,7 +14,6 @@ add_library(replisome_analysis STATIC
   fasta_index.cpp fasta_reader.cpp input_file.cpp progress.cpp reference.cpp result_file.cpp run_options.cpp
   run_record.cpp score.cpp score_format.cpp sections.cpp sequences.cpp site.cpp text_input.cpp variant_format.cpp
   variants.cpp vcf_reader.cpp)
-set_target_properties(replisome_analysis PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(replisome_analysis SYSTEM PRIVATE ${HTSLIB_HEADERS})
 target_link_libraries(replisome_analysis PRIVATE
   replisome_formats replisome_actors replisome_engine ${HTSLIB_LIBRARY}

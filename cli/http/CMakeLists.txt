@@ -20,7 +20,6 @@ add_library(replisome_http STATIC
   sequence_checks.cpp
   server.cpp
   spare_connections.cpp)
-set_target_properties(replisome_http PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(replisome_http PRIVATE
   replisome_actors replisome_analysis replisome_formats replisome_engine replisome_schemas
   PkgConfig::httplib PkgConfig::crypto PkgConfig::zip fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json)

@@ -1,5 +1,4 @@
 add_library(replisome_quantize STATIC quantize.cpp report.cpp samples.cpp)
-set_target_properties(replisome_quantize PROPERTIES UNITY_BUILD ON)
 target_link_libraries(replisome_quantize PRIVATE
   replisome_analysis replisome_formats replisome_hub replisome_actors replisome_quantization
   fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::xxhash)

@@ -1,5 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(replisome_speculation OBJECT ${sources})
-set_target_properties(replisome_speculation PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(replisome_speculation PRIVATE replisome_checkpoint fmt::fmt spdlog::spdlog PkgConfig::xxhash)
 target_sources(replisome_engine PRIVATE $<TARGET_OBJECTS:replisome_speculation>)

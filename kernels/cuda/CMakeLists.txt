@@ -8,6 +8,9 @@ add_library(replisome_cuda_absent OBJECT absent.cpp)
 
 if(REPLISOME_CUDA)
   add_library(replisome_cuda OBJECT ${sources})
+  # Newer CMakes would batch these too, and nvcc's time is in the kernels themselves.
+  list(FILTER sources INCLUDE REGEX "[.]cu$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(replisome_cuda PRIVATE replisome_kernels fmt::fmt spdlog::spdlog CUDA::cudart_static
                                                CUDA::cublasLt CUDA::cufft)
 else()

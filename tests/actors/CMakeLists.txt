@@ -7,12 +7,9 @@ replisome_test(actors_test
   LIBRARIES cluster_test_support replisome_test_support replisome_cuda_absent replisome_capnp PkgConfig::zmq spdlog::spdlog
   # mallinfo2() counts the free chunks in each thread's cache as in use, and those fill slowly enough to pass for a leak.
   PROPERTIES ENVIRONMENT_MODIFICATION GLIBC_TUNABLES=set:glibc.malloc.tcache_count=0)
-# One translation unit reads GoogleMock's headers once.
-set_target_properties(cluster_test_support actors_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 replisome_test(transport_test
   SOURCES bad_frames_test.cpp curve_test.cpp key_file_test.cpp queues_test.cpp wire_test.cpp
   LIBRARIES cluster_test_support replisome_cuda_absent replisome_capnp PkgConfig::zmq)
-set_target_properties(transport_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_subdirectory(metrics)

@@ -10,8 +10,6 @@ replisome_test(cli_test
   SOURCES bench_test.cpp bundle_test.cpp cuda_test.cpp generate_test.cpp generated.cpp load_test.cpp process.cpp
           prompt_file_test.cpp results_test.cpp scripts_test.cpp serve_test.cpp server.cpp verify_test.cpp
   LIBRARIES replisome_formats replisome_engine replisome_cuda_absent nlohmann_json::nlohmann_json)
-# One translation unit reads GoogleMock's headers once.
-set_target_properties(cli_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(cli_test replisome replisome_on_executor)
 target_compile_definitions(cli_test PRIVATE
   REPLISOME_PROGRAM="$<TARGET_FILE:replisome>"

@@ -13,7 +13,6 @@ replisome_test(
 
 replisome_test(models_test SOURCES kv_pages_test.cpp llama_test.cpp precision_test.cpp
                LIBRARIES engine_test_support replisome_quantization replisome_cuda_absent)
-set_target_properties(models_test PROPERTIES UNITY_BUILD ON)
 
 # A program of its own, because it replaces operator new.
 replisome_test(scheduling_cost_test SOURCES scheduling_cost_test.cpp LIBRARIES engine_test_support replisome_cuda_absent)

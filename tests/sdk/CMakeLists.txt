@@ -18,7 +18,6 @@ replisome_test(sdk_test
   SOURCES client_test.cpp examples_test.cpp failover_test.cpp link_test.cpp protocol_test.cpp scoring_test.cpp
           scripted.cpp
   LIBRARIES cluster_test_support replisome_test_support replisome_cuda_absent nlohmann_json::nlohmann_json)
-set_target_properties(sdk_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(sdk_test PRIVATE
   SDK_EXAMPLE="$<TARGET_FILE:sdk_example>" CMAKE_COMMAND="${CMAKE_COMMAND}" TOUR="${tour_folder}/tour"
   BUILD_TOUR="${CMAKE_CURRENT_BINARY_DIR}/build_tour.cmake")

@@ -3,4 +3,3 @@ replisome_test(simulation_test
           planted_bugs_test.cpp scenarios_test.cpp seeds_test.cpp upgrade_test.cpp
   LIBRARIES replisome_actors replisome_cuda_absent replisome_capnp fmt::fmt spdlog::spdlog)
 target_compile_definitions(simulation_test PRIVATE REPLISOME_TINY_CONFIG="${CMAKE_CURRENT_SOURCE_DIR}/tiny.yml")
-set_target_properties(simulation_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)

@@ -1,7 +1,6 @@
 replisome_test(analysis_test
   SOURCES fasta_test.cpp resume_test.cpp score_test.cpp support.cpp variants_test.cpp ../process.cpp ../server.cpp
   LIBRARIES nlohmann_json::nlohmann_json)
-set_target_properties(analysis_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # These tests only wait for other processes.
 target_compile_options(analysis_test PRIVATE -O0)
 add_dependencies(analysis_test replisome)

@@ -3,8 +3,6 @@
 file(GLOB executor_sources CONFIGURE_DEPENDS *.cpp)
 add_library(replisome_cuda_on_host OBJECT ${REPLISOME_CUDA_SOURCES} ${executor_sources})
 set_source_files_properties(${REPLISOME_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
-# Most of its sources are short, and spend their time in the same headers.
-set_target_properties(replisome_cuda_on_host PROPERTIES UNITY_BUILD ON)
 target_include_directories(replisome_cuda_on_host BEFORE PUBLIC include)
 # Fibers' stacks are unknown to AddressSanitizer, so local arrays are left to the bounds check.
 set(device_options -g1 -fno-strict-aliasing -Wno-unknown-pragmas -fsanitize=address,alignment,bounds

@@ -15,5 +15,3 @@ replisome_test(checkpoint_test
     support.cpp
     torch_file_test.cpp
   LIBRARIES replisome_checkpoint PkgConfig::zlib)
-# Most of each file's compile time is GoogleTest's headers.
-set_target_properties(checkpoint_test PROPERTIES UNITY_BUILD ON)
