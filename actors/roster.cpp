@@ -15,6 +15,8 @@ constexpr int64_t kSavedTokensPerToken = 4;
 /// and a crowded batch at every step.
 constexpr int64_t kSavedTokensPerJob = 32;
 constexpr int64_t kMostLeadInJobs = 8;
+/// Capped too, or the first prefill worker to get a new drafter would take all the handoffs to its like.
+constexpr int64_t kLeadInPromptsOfLikeDrafter = 4;
 
 bool is_of_kind(const Need& need, wire::Role role, uint32_t revision, const std::string& fingerprint,
                 const std::string& precision) {
@@ -46,14 +48,15 @@ Roster::Member* Roster::find(const wire::Peer& peer) {
 
 std::optional<Assignment> Roster::assign(const Need& need, Measure measure, const Outline& job) {
   std::optional<Assignment> best;
-  std::tuple<bool, bool, bool, bool, bool, int64_t, uint64_t> best_rank;
+  std::tuple<bool, bool, bool, bool, int64_t, uint64_t> best_rank;
   for (const auto& [peer, member] : members_) {
     if (!suits(member, need)) continue;
     const int64_t saved = member.prefixes.known_tokens(job);
+    const bool unlike_drafter = !need.drafter.empty() && member.worker.drafter_fingerprint != need.drafter;
+    const int64_t handicap = unlike_drafter ? kLeadInPromptsOfLikeDrafter * job.tokens : 0;
     const std::tuple rank(!need.arithmetic.empty() && member.worker.model.arithmetic != need.arithmetic,
                           need.suspect && member.has_suspect, member.overdue, member.worker.id == need.avoided,
-                          !need.drafter.empty() && member.worker.drafter_fingerprint != need.drafter,
-                          burden_of(member, measure, job.tokens, saved), member.last_chosen);
+                          burden_of(member, measure, job.tokens, saved) + handicap, member.last_chosen);
     if (best && rank >= best_rank) continue;
     best = {peer, job.tokens - saved + saved / kSavedTokensPerToken, need.suspect};
     best_rank = rank;

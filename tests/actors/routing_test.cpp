@@ -44,9 +44,9 @@ TEST_F(Choice, ReadingsSpreadByTokensAndNotByCount) {
   EXPECT_EQ(assign(wire::ReadRequest{dna(100, 999)}).peer, large.peer);
 }
 
-TEST_F(Choice, ALikeDrafterComesAfterALikeArithmeticAndBeforeLoad) {
+TEST_F(Choice, ALikeDrafterComesAfterALikeArithmeticAndOutweighsAFewPrompts) {
   roster.members().at({0, "b"}).worker.drafter_fingerprint = "head";
-  roster.members().at({0, "b"}).tokens = 1000;
+  roster.members().at({0, "b"}).tokens = 30;
   roster.members().at({0, "c"}).worker.model.arithmetic = "sums";
   const auto chosen = [&](std::string_view arithmetic) {
     const actors::Need need{.role = wire::Role::kPrefill, .arithmetic = arithmetic, .drafter = "head"};
@@ -54,6 +54,8 @@ TEST_F(Choice, ALikeDrafterComesAfterALikeArithmeticAndBeforeLoad) {
   };
   EXPECT_EQ(chosen(""), "b");
   EXPECT_EQ(chosen("sums"), "c");
+  roster.members().at({0, "b"}).tokens = 1000;
+  EXPECT_NE(chosen(""), "b");
 }
 
 TEST_F(Choice, TheAllelesOfASiteStayTogetherAndSitesSpread) {
