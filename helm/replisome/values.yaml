@@ -59,7 +59,7 @@ draft:
   tokens: 0
   # Always draft that many.
   fixed: false
-  # With topk and delta, as --relaxed-topk and --relaxed-delta. This does change the output.
+  # With topk and delta, as --relaxed-topk and --relaxed-delta on decode workers. This does change the output.
   relaxed: {}
 
 modelCache:

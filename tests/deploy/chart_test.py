@@ -85,14 +85,21 @@ def test_every_worker_gets_the_drafter_and_pulls_it(helm, default):
     draft = {"name": "evo2_1b_base", "config": "/c.yml", "tokens": 4, "fixed": True}
     manifests = helm.render({"draft": draft | {"relaxed": {"topk": 2, "delta": 0.25}}})
     flags = {"--draft=evo2_1b_base", "--draft-config=/c.yml", "--draft-tokens=4", "--fixed-draft"}
-    flags |= {"--relaxed-topk=2", "--relaxed-delta=0.25"}
+    relaxed = {"--relaxed-topk=2", "--relaxed-delta=0.25"}
     for role in ROLES:
         added = set(container(manifests, role)["args"]) - set(container(default, role)["args"])
         pulled = [pull["args"][1] for pull in manifests.pod(role)["spec"].get("initContainers", [])]
-        wanted = (flags, ["--model=arcinstitute/evo2_7b", "--model=arcinstitute/evo2_1b_base"])
+        own = flags | relaxed if role == "decode" else flags
+        wanted = (own, ["--model=arcinstitute/evo2_7b", "--model=arcinstitute/evo2_1b_base"])
         assert (added, pulled) == ((set(), []) if role == "coordinator" else wanted)
     # An upgrade with --reuse-values from a release that knew no drafters.
     assert container(helm.render({"draft": None}), "decode") == container(default, "decode")
+
+
+def test_relaxed_drafts_are_refused_beside_deterministic_workers(helm):
+    draft = {"name": "ngram", "relaxed": {"topk": 2, "delta": 0.25}}
+    values = {"draft": draft, "model": {"deterministic": True}}
+    assert "cannot be used with model.deterministic" in helm("template", "evo", CHART, values=values, succeeds=False)
 
 
 @pytest.mark.parametrize(("layers", "written"), [("2-31", "2-31"), (7, "7"), ([1, "4-6"], "1,4-6")])

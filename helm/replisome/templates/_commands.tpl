@@ -36,10 +36,6 @@ arcinstitute/{{ . }}
 {{- if .fixed }}
 - --fixed-draft
 {{- end }}
-{{- with .relaxed }}
-- --relaxed-topk={{ int .topk }}
-- --relaxed-delta={{ .delta }}
-{{- end }}
 {{- end }}
 
 {{/* To `serve`, a name means the main revision, so another is given by its folder in the cache. */}}
@@ -89,6 +85,16 @@ arcinstitute/{{ . }}
 {{- end }}
 {{- with include "replisome.draftArguments" ($values.draft | default dict) }}
 {{ . }}
+{{- end }}
+{{- with get ($values.draft | default dict) "relaxed" }}
+{{- if $values.model.deterministic }}
+{{- fail "draft.relaxed cannot be used with model.deterministic" }}
+{{- end }}
+{{- /* It would only change a prefill worker's arithmetic, and so stop the scoring runs that it serves. */}}
+{{- if eq $.role "decode" }}
+- --relaxed-topk={{ int .topk }}
+- --relaxed-delta={{ .delta }}
+{{- end }}
 {{- end }}
 {{- if $values.model.deterministic }}
 - --deterministic
