@@ -12,20 +12,21 @@ namespace replisome::cli {
 namespace {
 
 double ratio_of(int64_t count, int64_t whole) { return static_cast<double>(count) / static_cast<double>(whole); }
-double sequence_rate(const DecodeTally& tally) { return static_cast<double>(tally.tokens) / tally.seconds; }
+double token_rate(const DecodeTally& tally) { return static_cast<double>(tally.tokens) / tally.batch_seconds; }
 double step_seconds(const DecodeTally& tally) { return tally.seconds / static_cast<double>(tally.steps); }
 
 /// By its speed-up, or else by its rate.
 DraftingRound median_round(std::vector<DraftingRound> rounds) {
   const auto merit = [](const DraftingRound& round) {
-    return sequence_rate(round.drafting) / (round.plain ? sequence_rate(*round.plain) : 1);
+    return token_rate(round.drafting) / (round.plain ? token_rate(*round.plain) : 1);
   };
   std::sort(rounds.begin(), rounds.end(), [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
   return rounds[(rounds.size() - 1) / 2];
 }
 
 bool acceptance_has_meaning(const DraftingResults& results) {
-  return results.real_prompts && !results.model.name.starts_with("random:");
+  return results.real_prompts && !results.model.name.starts_with("random:") &&
+         !results.drafter.starts_with("model random:");
 }
 
 nlohmann::ordered_json figures_of(const DraftingResults& results, const DraftingCase& run) {
@@ -38,13 +39,16 @@ nlohmann::ordered_json figures_of(const DraftingResults& results, const Drafting
     figures.update(
         {{"drafted", all.drafted}, {"accepted", all.accepted}, {"tokens_per_step", ratio_of(all.tokens, all.steps)}});
   }
-  figures["tokens_per_s"] = run.sequences * sequence_rate(median.drafting);
+  figures["tokens_per_s"] = token_rate(median.drafting);
   if (median.plain) {
-    figures["plain_tokens_per_s"] = run.sequences * sequence_rate(*median.plain);
-    figures["speedup"] = sequence_rate(median.drafting) / sequence_rate(*median.plain);
+    figures["plain_tokens_per_s"] = token_rate(*median.plain);
+    // Luck with random weights or prompts is no gain.
+    if (acceptance_has_meaning(results) || all.accepted == 0)
+      figures["speedup"] = token_rate(median.drafting) / token_rate(*median.plain);
     if (results.fixed_draft) figures["check"] = step_seconds(median.drafting) / step_seconds(*median.plain);
     figures["same_tokens"] = run.same_tokens;
   }
+  if (all.relaxed) figures["relaxed"] = true;
   return figures;
 }
 
@@ -55,9 +59,7 @@ std::string column_title(std::string key) {
   return key;
 }
 
-}  // namespace
-
-DecodeTally DecodeTally::of(const std::vector<Token>& sequence) {
+DecodeTally tally_of(const std::vector<Token>& sequence) {
   const auto share_of = [](const Token& token) { return token.speculation.value_or(Speculation{}); };
   const auto ends_step = [&](const Token& token) {
     return share_of(token).accepted == 0 || &token == &sequence.back();
@@ -66,11 +68,24 @@ DecodeTally DecodeTally::of(const std::vector<Token>& sequence) {
   DecodeTally tally{.seconds = (sequence.back().elapsed_ms - start->elapsed_ms) / 1000};
   for (auto token = start + 1; token != sequence.end(); ++token) {
     ++tally.tokens;
+    tally.relaxed = tally.relaxed || share_of(*token).relaxed;
     tally.steps += ends_step(*token) ? 1 : 0;
     tally.drafted += share_of(*token).drafted;
     tally.accepted += share_of(*token).accepted;
   }
   return tally;
+}
+
+}  // namespace
+
+DecodeTally DecodeTally::of(const std::vector<std::vector<Token>>& batch) {
+  DecodeTally all;
+  for (const std::vector<Token>& sequence : batch) {
+    const DecodeTally own = tally_of(sequence);
+    all += own;
+    all.batch_seconds = std::max(all.batch_seconds, own.seconds);
+  }
+  return all;
 }
 
 DecodeTally& DecodeTally::operator+=(const DecodeTally& other) {
@@ -79,6 +94,8 @@ DecodeTally& DecodeTally::operator+=(const DecodeTally& other) {
   drafted += other.drafted;
   accepted += other.accepted;
   seconds += other.seconds;
+  batch_seconds += other.batch_seconds;
+  relaxed = relaxed || other.relaxed;
   return *this;
 }
 

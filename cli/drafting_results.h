@@ -15,10 +15,12 @@ struct DecodeTally {
   int64_t steps = 0;  // once for each sequence in them
   int64_t drafted = 0;
   int64_t accepted = 0;
-  double seconds = 0;  // summed over the sequences
+  double seconds = 0;        // summed over the sequences
+  double batch_seconds = 0;  // of each batch's slowest
+  bool relaxed = false;
 
-  /// `sequence` begins with its first token.
-  static DecodeTally of(const std::vector<Token>& sequence);
+  /// The sequences ran together, and each begins with its first token.
+  static DecodeTally of(const std::vector<std::vector<Token>>& batch);
   DecodeTally& operator+=(const DecodeTally& other);
 };
 

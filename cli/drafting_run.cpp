@@ -51,8 +51,9 @@ class DraftingRun {
       engine.make_drafter = [this] { return std::make_unique<WrongDrafter>(silent_); };
     }
     // An engine that waits for drafts queues no step ahead, so on a GPU a silent drafter is slower than none.
+    // Adapting drafts would also learn from the silent side.
     const bool on_gpu = engine.device == engine::Device::kCuda;
-    const bool loads_twice = plan.with_plain && (on_gpu || !plan.wrong_drafts);
+    const bool loads_twice = plan.with_plain && (on_gpu || !plan.wrong_drafts || !fixed_draft_);
     // The first would take all of its free memory.
     if (loads_twice && on_gpu && engine.cache_bytes == 0) engine.cache_bytes = size_t{4} << 30;
     drafting_.emplace(options);
@@ -120,10 +121,9 @@ class DraftingRun {
     const Outputs drafted = decode(batch, false);
     if (plan_.with_plain && !plain_first) plain = decode(batch, true);
 
-    for (const std::vector<Token>& output : drafted) round.drafting += DecodeTally::of(output);
+    round.drafting += DecodeTally::of(drafted);
+    if (plan_.with_plain) round.plain = round.plain.value_or(DecodeTally{}) += DecodeTally::of(plain);
     for (size_t i = 0; i < plain.size(); ++i) {
-      if (!round.plain) round.plain.emplace();
-      *round.plain += DecodeTally::of(plain[i]);
       measured.same_tokens =
           measured.same_tokens && std::ranges::equal(plain[i], drafted[i], {}, &Token::id, &Token::id);
     }

@@ -84,8 +84,12 @@ TEST_P(DrafterOn, ChangesNothingWhileItAdapts) {
   options.fixed_draft = false;
   options.max_batch = 2;
   Engine engine(options);
-  EXPECT_EQ(generate_together(engine, requests), answers_of(options_for(GetParam().model), requests));
-  EXPECT_GT(engine.load().drafted_tokens, 0);
+  const auto plain = answers_of(options_for(GetParam().model), requests);
+  EXPECT_EQ(generate_together(engine, requests), plain);
+
+  SteppedEngine without_clock(options);
+  EXPECT_EQ(answers_of(without_clock, requests), plain);
+  EXPECT_GT(without_clock->load().drafted_tokens, 0);
 }
 
 TEST_P(DrafterOn, ChangesNothingInTheSmallestSteps) {
