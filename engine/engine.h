@@ -26,6 +26,8 @@ class Engine {
   const ModelInfo& info() const;
   const Tokenizer& tokenizer() const;
   EngineLoad load() const;
+  /// Why a split engine has lost its ranks, which have all ended by then; empty while it has them.
+  std::string lost_ranks() const;
 
   /// Checks and tokenizes. Throws InputError: a bad parameter, an empty prompt, more than the context or cache holds.
   /// `generated` must be tokens of the vocabulary that have not finished the request.
@@ -72,5 +74,9 @@ class Engine {
   class Loop;
   std::unique_ptr<Loop> loop_;
 };
+
+/// The whole life of a process that EngineOptions::rank_command started. Returns its exit status. Throws InputError in
+/// any other process.
+int run_rank();
 
 }  // namespace replisome::engine

@@ -29,7 +29,9 @@ struct ModelInfo {
   bool token_per_base = true;  // each ASCII character of a sequence is one token, so positions in both agree
   int context = 0;
   std::vector<LayerInfo> layers;  // in the order of the pass
-  int threads = 0;
+  int ranks = 1;
+  std::vector<int> rank_pids;  // of the ranks after this process
+  int threads = 0;             // of each rank
   std::string gpu;  // such as "NVIDIA H100 80GB HBM3"; empty on the CPU
   int prefill_chunk = 0;
   int max_batch = 0;
@@ -38,6 +40,7 @@ struct ModelInfo {
   std::string drafter_fingerprint;  // in hex; empty unless the drafter has state in the cache
   int draft_tokens = 0;             // the most in one draft
 
+  // These are of all ranks together.
   size_t weight_bytes = 0;       // resident
   size_t step_weight_bytes = 0;  // read by one step
   size_t slot_bytes = 0;         // of one sequence's Hyena state

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace replisome::engine {
 
@@ -22,7 +24,7 @@ struct EngineOptions {
   std::string config;
   Device device = Device::kAuto;
   std::string cpu_isa = "auto";  // or avx512, avx2, portable
-  int threads = 0;               // 0: every core that this process may use
+  int threads = 0;               // of each rank. 0: its share of the cores that this process may use
   Precision precision = Precision::kBf16;
   bool precision_stated = false;          // by the user. A saved model then may not overrule even bf16
   std::optional<std::string> fp8_layers;  // from 1, such as "2-31" or "1,4,7"
@@ -40,6 +42,13 @@ struct EngineOptions {
   /// That changes the output.
   std::optional<int> relaxed_topk;
   std::optional<double> relaxed_delta;
+
+  /// Splits the model over this many processes, each with a GPU or a share of the cores. This one is rank 0.
+  int tensor_parallel = 1;
+  /// The engine fails if a rank shows no life for this long, or if ranks that have work make no progress.
+  std::chrono::milliseconds rank_timeout{30000};
+  /// Starts each other rank: a program that calls run_rank(), and its arguments.
+  std::vector<std::string> rank_command = {"/proc/self/exe", "rank"};
 
   /// On a GPU, batches, chunks and handoffs change no bit. The CPU is always so.
   bool deterministic = false;

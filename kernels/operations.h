@@ -5,6 +5,7 @@
 
 #include "kernels/batch.h"
 #include "kernels/bf16.h"
+#include "kernels/collective.h"
 #include "kernels/state_layout.h"
 
 // One parameter struct an operation. Pointers are to device memory. `void*` is dense rows of activations, in the back
@@ -61,6 +62,9 @@ enum class Destination : uint8_t {
 /// output = gate(norm(input) matrix^T * output_scale) + bias
 struct LinearOp {
   const void* input = nullptr;
+  /// If there are any, there is a norm, and the input is what an AddOp makes of both. That also goes to `sum`.
+  Parts addends;
+  void* sum = nullptr;
   std::optional<Norm> norm;
   const Matrix* matrix = nullptr;
   /// Asks for Hopper's FP8 sum: the matrix holds E4M3 values, the bf16 input times this is rounded to E4M3, and the

@@ -15,6 +15,7 @@ struct Gpu {
   int capability = 0;  // 90 for sm_90
   int multiprocessors = 0;
   size_t memory_bytes = 0;
+  int visible = 1;  // GPUs that it leaves, this one included
 };
 
 /// There is no GPU that this program can use. The message says why.
