@@ -22,6 +22,7 @@ struct Features {
   bool fft = true;
   bool fp8_pages = true;
   bool drafts = true;
+  bool split = true;  // what takes in the exchanges between ranks
   /// Of the model's matrices. bf16 is checked in any case.
   std::vector<WeightFormat> formats = {WeightFormat::kFp8, WeightFormat::kMxfp8, WeightFormat::kNvfp4};
 };
