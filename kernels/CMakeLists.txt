@@ -25,9 +25,14 @@ add_library(
   cpu/logit_row.cpp
   cpu/packed_matrix.cpp
   cpu/page_writer.cpp
+  cpu/parts.cpp
+  cpu/placement.cpp
+  cpu/process_barrier.cpp
   cpu/relaxer.cpp
   cpu/sampler.cpp
   cpu/scorer.cpp
+  cpu/shared_collective.cpp
+  cpu/shared_memory.cpp
   cpu/thread_pool.cpp
   quantize.cpp
   $<TARGET_OBJECTS:replisome_isas>)

@@ -7,9 +7,11 @@
 #include "kernels/cpu/host_limits.h"
 #include "kernels/cpu/hyena.h"
 #include "kernels/cpu/linear.h"
+#include "kernels/cpu/parts.h"
 #include "kernels/cpu/relaxer.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/scorer.h"
+#include "kernels/cpu/shared_collective.h"
 
 namespace replisome::kernels::cpu {
 namespace {
@@ -102,6 +104,12 @@ class CpuBackend final : public Backend {
         op.output[row * op.output_stride + op.ids[i]] = op.input[row * op.input_stride + i];
     });
   }
+
+  std::unique_ptr<Collective> open_collective(const CollectiveOptions& options) override {
+    return open_shared_collective(options);
+  }
+  void add(const AddOp& op) override { run_add(workers_, op); }
+  void join(const JoinOp& op) override { run_join(workers_, op); }
 
  private:
   template <class Source>

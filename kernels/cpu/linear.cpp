@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "kernels/cpu/parts.h"
+
 namespace replisome::kernels::cpu {
 namespace {
 
@@ -56,6 +58,8 @@ void run_linear(Workers& workers, const LinearOp& op, std::byte* prepared) {
   if (op.hopper_input_scale && (matrix.format != PanelFormat::kFp8 || matrix.inputs % 32 != 0)) {
     throw std::invalid_argument("Hopper's FP8 sum needs FP8 weights, and a multiple of 32 inputs");
   }
+  const bool adds = op.addends.count > 0;
+  if (adds && (!op.norm || op.sum == nullptr)) throw std::invalid_argument("addends need a norm, and room for the sum");
   const RowFormat format = row_format(workers, op);
   const bool lowered = matrix.format == PanelFormat::kFp8 && format != RowFormat::kHopper;
   const float output_scale = lowered ? op.output_scale * kE4m3Lowering : op.output_scale;
@@ -63,10 +67,12 @@ void run_linear(Workers& workers, const LinearOp& op, std::byte* prepared) {
   auto* const rows = reinterpret_cast<uint32_t*>(prepared);
 
   const Norm norm = op.norm.value_or(Norm{});
+  const AddOp addition{op.input, op.addends, op.sum, op.rows, matrix.inputs};
+  const auto* const input = static_cast<const float*>(adds ? op.sum : op.input);
   for_each_row(workers, op.rows, matrix.inputs, [&](size_t row) {
-    products.prepare_row({static_cast<const float*>(op.input) + row * matrix.inputs, norm.scale, norm.eps,
-                          norm.eps_in_root, op.hopper_input_scale.value_or(1), matrix.inputs, format,
-                          rows + row * stride});
+    if (adds) add_row(addition, row);  // which leaves the row in the first-level cache
+    products.prepare_row({input + row * matrix.inputs, norm.scale, norm.eps, norm.eps_in_root,
+                          op.hopper_input_scale.value_or(1), matrix.inputs, format, rows + row * stride});
   });
 
   const int task_rows =
