@@ -13,6 +13,7 @@
 #include "kernels/cuda/hyena/hyena.h"
 #include "kernels/cuda/linear/linear.h"
 #include "kernels/cuda/milestones.h"
+#include "kernels/cuda/parts.h"
 #include "kernels/cuda/sampler/sampler.h"
 #include "kernels/cuda/scorer.h"
 
@@ -92,6 +93,8 @@ class CudaBackend final : public Backend {
 
   void feed(const FeedOp& op) override { run_feed(context_, op); }
   void gather(const GatherOp& op) override { run_gather(context_, op); }
+  void add(const AddOp& op) override { run_add(context_, op); }
+  void join(const JoinOp& op) override { run_join(context_, op); }
   void norm(const NormOp& op) override { linear_.run(op); }
   void linear(const LinearOp& op) override { linear_.run(op); }
   void hyena(const HyenaOp& op) override {

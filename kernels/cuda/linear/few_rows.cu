@@ -7,9 +7,13 @@
 //
 // Narrow weights take several times the instructions for each byte, so a warp goes on loading while it computes: they
 // arrive in a ring of its own in shared memory, which also holds 32 KiB a block.
+//
+// Every block adds an addend to the rows as it loads them, and none waits for the sum: a few more blocks write that.
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/linear/epilogue.h"
 #include "kernels/cuda/linear/piece.h"
+#include "kernels/cuda/part_sum.h"
+#include "kernels/cuda/parts.h"
 
 namespace replisome::kernels::cuda::products {
 namespace {
@@ -25,7 +29,11 @@ constexpr int kWarpInputs = kLoadsAtOnce * kLoadInputs;
 struct FewRows {
   Product product;
   Norm norm;
+  AddOp add;  // of one part and one tile of rows, or of none
 };
+
+/// What is done to the rows as they are loaded.
+enum class Intake { kPlain, kNorm, kAddAndNorm };
 
 struct WarpSums {
   float sums[kFewWarps][kFewRows][kFewColumns];
@@ -69,15 +77,25 @@ __device__ __forceinline__ void add_runs(float (&sums)[kTiles][4], const uint4& 
 }
 
 /// Lanes beyond the last row repeat it, and their sums are dropped.
-__device__ __forceinline__ const Bf16* own_row(const Product& product, int tile) {
+__device__ __forceinline__ const Bf16* own_row(const void* rows, const Product& product, int tile) {
   const size_t row = min(tile * kRowsOfMma + lane_index() / 4, product.epilogue.rows - 1);
-  return static_cast<const Bf16*>(product.input) + row * product.inputs;
+  return static_cast<const Bf16*>(rows) + row * product.inputs;
+}
+
+template <Intake kIntake>
+__device__ __forceinline__ uint4 load_inputs(const FewRows& task, int tile, int first, int further = 0) {
+  const uint4 run = load_run(own_row(task.product.input, task.product, tile) + first + further);
+  if constexpr (kIntake != Intake::kAddAndNorm) return run;
+  PartSum sum;
+  sum.start(load_run(own_row(task.add.parts.first, task.product, tile) + first + further));
+  return sum.finish(run);
 }
 
 /// Adds the warp's kWarpInputs inputs, of which the lane's first is `first`. kWhole says that all of them exist.
-template <int kTiles, bool kNorm, bool kWhole>
+template <int kTiles, Intake kIntake, bool kWhole>
 __device__ __forceinline__ void add_inputs(const FewRows& task, int first, float (&sums)[kTiles][4],
                                            float (&squares)[kTiles]) {
+  constexpr bool kNorm = kIntake != Intake::kPlain;
   const Product& product = task.product;
   const int group = lane_index() / 4;
   const size_t stride = product.inputs;
@@ -97,10 +115,9 @@ __device__ __forceinline__ void add_inputs(const FewRows& task, int first, float
   uint4 runs[kLoadsAtOnce][kTiles];
 #pragma unroll
   for (int tile = 0; tile < kTiles; ++tile) {
-    const Bf16* input = own_row(product, tile) + first;
 #pragma unroll
     for (int load = 0; load < kLoadsAtOnce; ++load) {
-      runs[load][tile] = exists(load) ? load_run(input + load * kLoadInputs) : uint4{};
+      runs[load][tile] = exists(load) ? load_inputs<kIntake>(task, tile, first, load * kLoadInputs) : uint4{};
     }
   }
   if constexpr (kNorm) {
@@ -117,21 +134,22 @@ __device__ __forceinline__ void add_inputs(const FewRows& task, int first, float
   for (int load = 0; load < kLoadsAtOnce; ++load) add_runs(sums, upper[load], lower[load], runs[load]);
 }
 
-template <int kTiles, bool kNorm>
+template <int kTiles, Intake kIntake>
 __device__ __forceinline__ void add_bf16(const FewRows& task, float (&sums)[kTiles][4], float (&squares)[kTiles]) {
   const int own = lane_index() % 4 * kRun;
   int first = warp_index() * kWarpInputs;
 #pragma unroll 1
   for (; first + kWarpInputs <= task.product.inputs; first += kFewWarps * kWarpInputs) {
-    add_inputs<kTiles, kNorm, true>(task, first + own, sums, squares);
+    add_inputs<kTiles, kIntake, true>(task, first + own, sums, squares);
   }
-  if (first < task.product.inputs) add_inputs<kTiles, kNorm, false>(task, first + own, sums, squares);
+  if (first < task.product.inputs) add_inputs<kTiles, kIntake, false>(task, first + own, sums, squares);
 }
 
 /// Adds a lane's pieces, which begin at `first`. Beyond the last input they are zeros, and the last run is read again.
-template <int kTiles, bool kNorm, class Weights>
+template <int kTiles, Intake kIntake, class Weights>
 __device__ __forceinline__ void add_pieces(const FewRows& task, const Weights& upper, const Weights& lower, int first,
                                            float (&sums)[kTiles][4], float (&squares)[kTiles]) {
+  constexpr bool kNorm = kIntake != Intake::kPlain;
 #pragma unroll
   for (int run = 0; run < Weights::kRuns; ++run) {
     const int input = min(first + run * kRun, task.product.inputs - kRun);
@@ -140,7 +158,7 @@ __device__ __forceinline__ void add_pieces(const FewRows& task, const Weights& u
     if constexpr (kNorm) load_floats(scales, task.norm.scale + input);
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      runs[tile] = load_run(own_row(task.product, tile) + input);
+      runs[tile] = load_inputs<kIntake>(task, tile, input);
       if constexpr (kNorm) {
         float more = squares[tile];
         scale_run(runs[tile], scales, more);
@@ -151,7 +169,7 @@ __device__ __forceinline__ void add_pieces(const FewRows& task, const Weights& u
   }
 }
 
-template <WeightFormat kFormat, int kTiles, bool kNorm>
+template <WeightFormat kFormat, int kTiles, Intake kIntake>
 __device__ __forceinline__ void add_narrow(const FewRows& task, float (&sums)[kTiles][4], float (&squares)[kTiles]) {
   using Weights = Piece<kFormat>;
   constexpr int kTurn = kFewWarps * 4 * Weights::kInputs;
@@ -196,15 +214,20 @@ __device__ __forceinline__ void add_narrow(const FewRows& task, float (&sums)[kT
       __syncwarp();
     }
     ask(load);
-    add_pieces<kTiles, kNorm>(task, upper, lower, own_first + static_cast<int>(turn) * kTurn, sums, squares);
+    add_pieces<kTiles, kIntake>(task, upper, lower, own_first + static_cast<int>(turn) * kTurn, sums, squares);
   }
   wait_for_copies<0>();
 }
 
-template <int kTiles, bool kNorm, bool kNarrow>
+template <int kTiles, Intake kIntake, bool kNarrow>
 __global__ void __launch_bounds__(kFewThreads, 2) stream_weights(const FewRows task) {
   const Epilogue& epilogue = task.product.epilogue;
   const int inputs = task.product.inputs;
+  constexpr bool kNorm = kIntake != Intake::kPlain;
+  if constexpr (kIntake == Intake::kAddAndNorm) {
+    const unsigned multiplying = epilogue.columns / kFewColumns;
+    if (blockIdx.x >= multiplying) return add_own_run(task.add, blockIdx.x - multiplying);
+  }
 
   // A thread finishes one output. It asks for what is added to it now, so that the kernel does not end on a wait.
   const int row = static_cast<int>(threadIdx.x) / kFewColumns;
@@ -227,9 +250,9 @@ __global__ void __launch_bounds__(kFewThreads, 2) stream_weights(const FewRows t
   const int group = lane_index() / 4;
   if constexpr (kNarrow) {
     in_narrow_format(task.product.format,
-                     [&](auto format) { add_narrow<decltype(format)::value, kTiles, kNorm>(task, sums, squares); });
+                     [&](auto format) { add_narrow<decltype(format)::value, kTiles, kIntake>(task, sums, squares); });
   } else {
-    add_bf16<kTiles, kNorm>(task, sums, squares);
+    add_bf16<kTiles, kIntake>(task, sums, squares);
   }
 
   auto& shared = shared_memory<WarpSums>();
@@ -271,18 +294,29 @@ static_assert(kFewThreads == kFewRows * kFewColumns && kFewRows == 2 * kRowsOfMm
 
 template <bool kNarrow>
 void launch_stream(const Context& context, const FewRows& task) {
+  using enum Intake;
   const bool one_tile = task.product.epilogue.rows <= kRowsOfMma;
-  const auto with_norm = one_tile ? stream_weights<1, true, kNarrow> : stream_weights<2, true, kNarrow>;
-  const auto without_norm = one_tile ? stream_weights<1, false, kNarrow> : stream_weights<2, false, kNarrow>;
+  auto kernel = one_tile ? stream_weights<1, kPlain, kNarrow> : stream_weights<2, kPlain, kNarrow>;
+  if (task.norm.scale != nullptr)
+    kernel = one_tile ? stream_weights<1, kNorm, kNarrow> : stream_weights<2, kNorm, kNarrow>;
+  if (task.add.parts.count > 0) kernel = stream_weights<1, kAddAndNorm, kNarrow>;
   launch<std::conditional_t<kNarrow, NarrowShared, WarpSums>>(
-      context, "product of few rows", task.norm.scale != nullptr ? with_norm : without_norm,
-      dim3(task.product.epilogue.columns / kFewColumns), kFewThreads, task);
+      context, "product of few rows", kernel,
+      dim3(task.product.epilogue.columns / kFewColumns + blocks_to_add(task.add, kFewThreads)), kFewThreads, task);
 }
 
 }  // namespace
 
-void multiply_few_rows(const Context& context, const Product& product, const Norm& norm) {
-  FewRows task{product, norm};
+void multiply_few_rows(const Context& context, const Product& product, const Norm& norm, const Addends& addends) {
+  FewRows task{product, norm, {}};
+  const AddOp add{product.input, addends.parts, addends.sum, product.epilogue.rows, product.inputs};
+  // Every block reads every addend: beyond one tile of one, that is as many bytes as its weights.
+  if (addends.parts.count == 1 && add.rows <= kRowsOfMma) {
+    task.add = add;
+  } else if (addends.parts.count > 0) {
+    run_add(context, add);
+    task.product.input = addends.sum;
+  }
   task.product.epilogue.scale *= missing_factor_of(product.format);
   product.format == WeightFormat::kBf16 ? launch_stream<false>(context, task) : launch_stream<true>(context, task);
 }

@@ -34,12 +34,18 @@ struct Product {
   Epilogue epilogue;
 };
 
+/// If there are parts, there is a norm. It takes what an AddOp makes of them and the input, which also goes to `sum`.
+struct Addends {
+  Parts parts;
+  void* sum = nullptr;
+};
+
 /// A row's bits depend on that row alone. One whose squares overflow becomes NaN.
-void normalize(const Context& context, const NormOp& op);
+void normalize(const Context& context, const NormOp& op, const Addends& addends = {});
 /// The same, if there is a norm; then the bf16 values times `scale` become E4M3 codes.
-void quantize(const Context& context, const NormOp& op, float scale);
+void quantize(const Context& context, const NormOp& op, float scale, const Addends& addends = {});
 /// The same norm; then each row is narrowed as quantize.h narrows a matrix, with that matrix's scale as its line's.
-void narrow_rows(const Context& context, const NormOp& op, WeightFormat format);
+void narrow_rows(const Context& context, const NormOp& op, WeightFormat format, const Addends& addends = {});
 /// How that leaves them.
 constexpr Lines narrowed_rows(WeightFormat format, int rows, int width) {
   return {format, rows, width, format != WeightFormat::kMxfp8};
@@ -49,8 +55,9 @@ void finish(const Context& context, const void* sums, ElementType type, const fl
             const Epilogue& epilogue);
 
 constexpr int kFewRows = 16;
-/// At the speed of memory, for up to kFewRows. A norm with no scale is none.
-void multiply_few_rows(const Context& context, const Product& product, const Norm& norm);
+/// At the speed of memory, for up to kFewRows. A norm with no scale is none. Several parts, or addends to over half
+/// of kFewRows, take a launch of their own.
+void multiply_few_rows(const Context& context, const Product& product, const Norm& norm, const Addends& addends);
 /// Each sum is one chain along the inputs, the same for any number of rows.
 void multiply_in_order(const Context& context, const Product& product);
 

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "kernels/cuda/parts.h"
+
 namespace replisome::kernels::cuda {
 
 using products::Lines;
@@ -151,6 +153,10 @@ void Linear::run(const LinearOp& op) {
     throw std::length_error(
         fmt::format("a product of {} rows is over the limit of {}", op.rows, context_.options.max_rows));
   }
+  if (op.addends.count != 0) {
+    if (!op.norm || op.norm->scale == nullptr) throw std::invalid_argument("a product with addends needs a norm");
+    require_a_usable(AddOp{op.input, op.addends, op.sum, op.rows, matrix.lines.inputs});
+  }
   // Another number of rows may need them normalised in bf16.
   if (op.norm && !matrix.hopper)
     inputs_.at_least<Bf16>(static_cast<size_t>(context_.options.max_rows) * matrix.lines.inputs);
@@ -173,12 +179,13 @@ const void* Linear::prepare_rows(const LinearOp& op, const Problem& problem) {
   const NormOp pass{op.input, op.norm.value_or(Norm{}),
                     inputs_.at_least<std::byte>(problem.input(context_.options.max_rows).bytes()), op.rows,
                     problem.inputs};
+  const products::Addends addends{op.addends, op.sum};
   if (problem.is_hopper()) {
-    products::quantize(context_, pass, *op.hopper_input_scale);
+    products::quantize(context_, pass, *op.hopper_input_scale, addends);
   } else if (problem.narrows_rows()) {
-    products::narrow_rows(context_, pass, format_of(problem.method));
+    products::narrow_rows(context_, pass, format_of(problem.method), addends);
   } else {
-    products::normalize(context_, pass);
+    products::normalize(context_, pass, addends);
   }
   return pass.output;
 }
@@ -191,7 +198,7 @@ void Linear::run_kernel(const LinearOp& op, const Packed& matrix) {
               : prepare_rows(op, {lines.count, lines.inputs, matrix.hopper ? Method::kHopper : Method::kBf16});
   const products::Product product{input, matrix.weights.get(), lines.format, lines.inputs, matrix.epilogue_of(op)};
   if (op.rows == 0) return;
-  if (streams) return products::multiply_few_rows(context_, product, op.norm.value_or(Norm{}));
+  if (streams) return products::multiply_few_rows(context_, product, op.norm.value_or(Norm{}), {op.addends, op.sum});
   if (!matrix.hopper) return products::multiply_in_order(context_, product);
   if (op.rows <= products::kFewHopperRows) return products::multiply_few_as_hopper(context_, product);
   products::multiply_many_as_hopper(context_, product);

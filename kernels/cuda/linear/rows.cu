@@ -2,6 +2,7 @@
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/linear/e4m3_codes.h"
 #include "kernels/cuda/linear/epilogue.h"
+#include "kernels/cuda/part_sum.h"
 #include "kernels/e2m1.h"
 #include "kernels/e4m3.h"
 
@@ -14,7 +15,8 @@ constexpr int kRowStride = kRowThreads * kRun;
 
 struct Preparation {
   NormOp op;
-  float code_scale;
+  Addends addends;
+  float code_scale = 1;
 };
 
 struct RowSize {
@@ -33,6 +35,35 @@ __device__ __forceinline__ void load_runs(uint4 (&runs)[kRunsAtOnce], const Bf16
   }
 }
 
+/// Adds the parts to runs of the row that begins at `offset`, and stores the sums.
+__device__ __forceinline__ void take_addends(uint4 (&runs)[kRunsAtOnce], const Addends& addends, size_t offset,
+                                             int first, int width) {
+  uint4 loaded[kRunsAtOnce];
+  PartSum sums[kRunsAtOnce];
+  load_runs(loaded, values_of(addends.parts, 0) + offset, first, width);
+#pragma unroll
+  for (int i = 0; i < kRunsAtOnce; ++i) sums[i].start(loaded[i]);
+#pragma unroll 1
+  for (int part = 1; part < addends.parts.count; ++part) {
+    load_runs(loaded, values_of(addends.parts, part) + offset, first, width);
+#pragma unroll
+    for (int i = 0; i < kRunsAtOnce; ++i) sums[i].add(loaded[i]);
+  }
+#pragma unroll
+  for (int i = 0; i < kRunsAtOnce; ++i) {
+    const int column = first + i * kRowStride;
+    runs[i] = sums[i].finish(runs[i]);
+    if (column < width) store_run(static_cast<Bf16*>(addends.sum) + offset + column, runs[i]);
+  }
+}
+
+/// The block's row, once measure() has added to it. A thread reads only the runs that it wrote itself.
+template <bool kAdds>
+__device__ __forceinline__ const Bf16* measured_row(const Preparation& task) {
+  return static_cast<const Bf16*>(kAdds ? task.addends.sum : task.op.input) +
+         static_cast<size_t>(blockIdx.x) * task.op.width;
+}
+
 __device__ __forceinline__ void apply_scales(float (&values)[kRun], const float* scales) {
   float factors[kRun];
   load_floats(factors, scales);
@@ -47,13 +78,16 @@ __device__ __forceinline__ float largest_of(const float (&values)[kRun]) {
   return largest;
 }
 
-/// By the whole block.
-template <bool kWithLargest>
-__device__ __forceinline__ RowSize measure(const Bf16* row, const NormOp& op) {
+/// Of the block's row with its addends, by the whole block. They take registers, so kernels without them are apart.
+template <bool kWithLargest, bool kAdds>
+__device__ __forceinline__ RowSize measure(const Preparation& task) {
+  const NormOp& op = task.op;
+  const size_t offset = static_cast<size_t>(blockIdx.x) * op.width;
   RowSize size;
   for (int first = static_cast<int>(threadIdx.x) * kRun; first < op.width; first += kRunsAtOnce * kRowStride) {
     uint4 runs[kRunsAtOnce];
-    load_runs(runs, row, first, op.width);
+    load_runs(runs, static_cast<const Bf16*>(op.input) + offset, first, op.width);
+    if constexpr (kAdds) take_addends(runs, task.addends, offset, first, op.width);
 #pragma unroll
     for (int i = 0; i < kRunsAtOnce; ++i) {
       float values[kRun];
@@ -85,13 +119,13 @@ __device__ __forceinline__ uint2 codes_of(const float (&values)[kRun], float sca
 }
 
 /// A block a row. The second pass finds the row in the cache.
-template <bool kToCodes>
+template <bool kToCodes, bool kAdds>
 __global__ void __launch_bounds__(kRowThreads) prepare_rows(const Preparation task) {
   const NormOp& op = task.op;
   const size_t offset = static_cast<size_t>(blockIdx.x) * op.width;
-  const Bf16* row = static_cast<const Bf16*>(op.input) + offset;
+  const Bf16* row = measured_row<kAdds>(task);
   const bool has_norm = op.norm.scale != nullptr;
-  const float inverse = has_norm ? inverse_rms(measure<false>(row, op).squares, op.width, op.norm) : 1;
+  const float inverse = has_norm ? inverse_rms(measure<false, kAdds>(task).squares, op.width, op.norm) : 1;
   for (int first = static_cast<int>(threadIdx.x) * kRun; first < op.width; first += kRunsAtOnce * kRowStride) {
     uint4 runs[kRunsAtOnce];
     load_runs(runs, row, first, op.width);
@@ -146,8 +180,9 @@ __device__ __forceinline__ uint2 narrow_run(const float (&values)[kRun], float f
 }
 
 /// A block a row, and one for each row of padding. Where a row has a scale, the norm's 1 / rms goes into that.
-template <WeightFormat kFormat>
-__global__ void __launch_bounds__(kRowThreads) narrow_each_row(const NormOp op) {
+template <WeightFormat kFormat, bool kAdds>
+__global__ void __launch_bounds__(kRowThreads) narrow_each_row(const Preparation task) {
+  const NormOp& op = task.op;
   const Lines lines = narrowed_rows(kFormat, op.rows, op.width);
   const int line = static_cast<int>(blockIdx.x);
   auto* output = static_cast<uint8_t*>(op.output);
@@ -158,10 +193,10 @@ __global__ void __launch_bounds__(kRowThreads) narrow_each_row(const NormOp op) 
     return;
   }
 
-  const Bf16* row = static_cast<const Bf16*>(op.input) + static_cast<size_t>(line) * op.width;
+  const Bf16* row = measured_row<kAdds>(task);
   const bool has_norm = op.norm.scale != nullptr;
   const RowSize size =
-      has_norm || lines.has_line_scales ? measure<kFormat != WeightFormat::kMxfp8>(row, op) : RowSize{};
+      has_norm || lines.has_line_scales ? measure<kFormat != WeightFormat::kMxfp8, kAdds>(task) : RowSize{};
   const float inverse = has_norm ? inverse_rms(size.squares, op.width, op.norm) : 1;
   float factor = inverse;
   if (lines.has_line_scales) {
@@ -196,6 +231,13 @@ __global__ void __launch_bounds__(kRowThreads) narrow_each_row(const NormOp op) 
   }
 }
 
+template <bool kAdds>
+auto narrowing_kernel(WeightFormat format) -> void (*)(Preparation) {
+  if (format == WeightFormat::kFp8) return narrow_each_row<WeightFormat::kFp8, kAdds>;
+  if (format == WeightFormat::kMxfp8) return narrow_each_row<WeightFormat::kMxfp8, kAdds>;
+  return narrow_each_row<WeightFormat::kNvfp4, kAdds>;
+}
+
 struct Finishing {
   const void* sums;
   const float* row_scales;
@@ -220,21 +262,20 @@ __global__ void __launch_bounds__(kFinishThreads) finish_rows(const Finishing ta
 
 }  // namespace
 
-void normalize(const Context& context, const NormOp& op) {
-  launch<WarpSizes>(context, "norm", prepare_rows<false>, dim3(op.rows), kRowThreads, {op, 1});
+void normalize(const Context& context, const NormOp& op, const Addends& addends) {
+  const auto kernel = addends.parts.count > 0 ? prepare_rows<false, true> : prepare_rows<false, false>;
+  launch<WarpSizes>(context, "norm", kernel, dim3(op.rows), kRowThreads, {op, addends});
 }
 
-void quantize(const Context& context, const NormOp& op, float scale) {
-  launch<WarpSizes>(context, "rounding to FP8", prepare_rows<true>, dim3(op.rows), kRowThreads, {op, scale});
+void quantize(const Context& context, const NormOp& op, float scale, const Addends& addends) {
+  const auto kernel = addends.parts.count > 0 ? prepare_rows<true, true> : prepare_rows<true, false>;
+  launch<WarpSizes>(context, "rounding to FP8", kernel, dim3(op.rows), kRowThreads, {op, addends, scale});
 }
 
-void narrow_rows(const Context& context, const NormOp& op, WeightFormat format) {
-  using enum WeightFormat;
-  const auto kernel = format == kFp8     ? narrow_each_row<kFp8>
-                      : format == kMxfp8 ? narrow_each_row<kMxfp8>
-                                         : narrow_each_row<kNvfp4>;
+void narrow_rows(const Context& context, const NormOp& op, WeightFormat format, const Addends& addends) {
+  const auto kernel = addends.parts.count > 0 ? narrowing_kernel<true>(format) : narrowing_kernel<false>(format);
   launch<WarpSizes>(context, "narrowing of rows", kernel, dim3(narrowed_rows(format, op.rows, op.width).padded_count()),
-                    kRowThreads, op);
+                    kRowThreads, {op, addends});
 }
 
 void finish(const Context& context, const void* sums, ElementType type, const float* row_scales,
