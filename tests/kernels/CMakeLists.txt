@@ -1,8 +1,8 @@
 replisome_test(
   kernels_test
   SOURCES attention_test.cpp draft_test.cpp formats_test.cpp host_limits_test.cpp hyena_test.cpp linear_test.cpp
-          narrow_linear_test.cpp quantize_test.cpp sampler_test.cpp
-          large_vocabulary_test.cpp thread_pool_test.cpp
+          narrow_linear_test.cpp parts_test.cpp placement_test.cpp quantize_test.cpp sampler_test.cpp
+          large_vocabulary_test.cpp shared_collective_test.cpp thread_pool_test.cpp
   LIBRARIES replisome_checks replisome_test_support)
 # CUDA's own converters, which need no nvcc, judge the codes.
 find_path(cuda_headers cuda_fp4.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS /usr/local/cuda/include
