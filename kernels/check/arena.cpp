@@ -1,6 +1,7 @@
 #include "kernels/check/arena.h"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 namespace replisome::kernels::check {
@@ -18,6 +19,16 @@ void* Arena::place_activations(const std::vector<float>& values) {
   std::vector<Bf16> narrow(values.size());
   std::transform(values.begin(), values.end(), narrow.begin(), to_bf16);
   return place(narrow);
+}
+
+Parts Arena::place_parts(const std::vector<std::vector<float>>& parts) {
+  constexpr size_t kGap = 8;
+  size_t stride = 0;
+  for (const std::vector<float>& part : parts) stride = std::max(stride, part.size() + kGap);
+  std::vector<float> values(parts.size() * stride, NAN);
+  for (size_t i = 0; i < parts.size(); ++i) std::copy(parts[i].begin(), parts[i].end(), values.data() + i * stride);
+  return {static_cast<const std::byte*>(place_activations(values)), stride * size_of(backend_.activation_type()),
+          static_cast<int>(parts.size())};
 }
 
 std::vector<float> Arena::read_floats(const void* device, size_t count, ElementType type) {

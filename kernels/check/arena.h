@@ -24,6 +24,8 @@ class Arena {
   }
   /// In the back end's type. The values should be ones that bf16 holds.
   void* place_activations(const std::vector<float>& values);
+  /// As activations, with NaN between them.
+  Parts place_parts(const std::vector<std::vector<float>>& parts);
   void* activation_room(size_t count) { return room<std::byte>(count * size_of(backend_.activation_type())); }
 
   /// These wait for the operations, and throw if any sentinel of the arena has been overwritten.

@@ -40,5 +40,7 @@ std::vector<Check> sampler_checks();
 std::vector<Check> score_checks();
 /// Of speculative decoding.
 std::vector<Check> draft_checks(bool with_fp8_pages = true);
+/// Of a split model with matrices in bf16 and in these formats.
+std::vector<Check> split_checks(const Backend& backend, const std::vector<WeightFormat>& formats);
 
 }  // namespace replisome::kernels::check

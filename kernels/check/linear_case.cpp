@@ -71,14 +71,27 @@ std::vector<float> rows_that_narrow_exactly(Random& random, const LinearCase& sh
   return values;
 }
 
+/// Parts that, with what is left in `input`, add up to exactly what was there.
+std::vector<std::vector<float>> take_parts_from(std::vector<float>& input, int count, Random& random) {
+  std::vector terms(count + 1, std::vector<float>(input.size()));
+  for (size_t i = 0; i < input.size(); ++i) {
+    terms[random.between(0, count)][i] += 2 * input[i];
+    terms[random.between(0, count)][i] -= input[i];
+  }
+  input = std::move(terms.back());
+  terms.pop_back();
+  return terms;
+}
+
 }  // namespace
 
 std::string LinearCase::name() const {
   constexpr const char* kSums[] = {"product", "emulated FP8 product", "native FP8 product", "narrowed product"};
   constexpr const char* kGates[] = {", gate", ", GELU gate", ", first half", ", second half", ", SiLU gate"};
   constexpr const char* kDestinations[] = {"", ", residual", ", to fp32"};
-  return fmt::format("{} of {} rows by {} x {}{}{}{}{}{}", kSums[static_cast<int>(summation)], rows, outputs, inputs,
-                     format != WeightFormat::kBf16 ? fmt::format(" in {}", name_of(format)) : "", norm ? ", norm" : "",
+  return fmt::format("{} of {} rows by {} x {}{}{}{}{}{}{}", kSums[static_cast<int>(summation)], rows, outputs, inputs,
+                     format != WeightFormat::kBf16 ? fmt::format(" in {}", name_of(format)) : "",
+                     addends > 0 ? fmt::format(", {} added", addends) : "", norm ? ", norm" : "",
                      gate ? kGates[static_cast<int>(*gate)] : "", bias ? ", bias" : "",
                      kDestinations[static_cast<int>(destination)]);
 }
@@ -101,6 +114,7 @@ Check LinearCase::check() const {
   const auto run = [shape = *this](Backend& backend) -> Results {
     PlacedLinear placed(backend, shape);
     backend.linear(placed.op());
+    if (shape.addends > 0) return {{"output", placed.output()}, {"sum", placed.sum()}};
     return {{"output", placed.output()}};
   };
   return {name(), run, tolerance()};
@@ -137,6 +151,14 @@ PlacedLinear::PlacedLinear(Backend& backend, const LinearCase& shape,
       shape.norm ? residual_rows(random, shape.rows, shape.inputs) : random.normal(rows * shape.inputs);
   if (shape.summation == Summation::kNarrowInputs) input = rows_that_narrow_exactly(random, shape);
   if (edit) edit(input);
+  if (shape.addends > 0) {
+    op_.addends = arena_.place_parts(take_parts_from(input, shape.addends, random));
+    op_.sum = arena_.activation_room(input.size());
+    // Beside this eps the rms is lost, so the norm is a power of two and the rows still narrow exactly.
+    if (shape.summation == Summation::kNarrowInputs) {
+      op_.norm = Norm{arena_.place(std::vector(shape.inputs, 0x1p29F)), 0x1p30F};
+    }
+  }
   op_.input = arena_.place_activations(input);
   op_.rows = shape.rows;
   op_.destination = shape.destination;
@@ -147,7 +169,12 @@ PlacedLinear::PlacedLinear(Backend& backend, const LinearCase& shape,
 
 LinearOp PlacedLinear::op_for(int first_row, int rows) const {
   LinearOp op = op_;
-  op.input = static_cast<const std::byte*>(op.input) + size_of(backend_.activation_type()) * first_row * shape_.inputs;
+  const size_t skipped = size_of(backend_.activation_type()) * first_row * shape_.inputs;
+  op.input = static_cast<const std::byte*>(op.input) + skipped;
+  if (op.addends.count > 0) {
+    op.addends.first += skipped;
+    op.sum = static_cast<std::byte*>(op.sum) + skipped;
+  }
   op.output = static_cast<std::byte*>(op.output) + size_of(output_type()) * first_row * shape_.outputs;
   op.rows = rows;
   return op;
@@ -158,6 +185,10 @@ std::vector<float> PlacedLinear::output() {
       arena_.read_floats(op_.output, static_cast<size_t>(shape_.rows) * shape_.outputs, output_type());
   if (shape_.destination == Destination::kFp32) return values;
   return rounded_to_bf16(std::move(values));
+}
+
+std::vector<float> PlacedLinear::sum() {
+  return arena_.read_activations(op_.sum, static_cast<size_t>(shape_.rows) * shape_.inputs);
 }
 
 ElementType PlacedLinear::output_type() const {

@@ -19,6 +19,8 @@ struct LinearCase {
   /// Hopper's sum is in FP8 whatever this says. Summation::kNarrowInputs is the ordinary sum where a back end lacks it,
   /// on inputs that narrowing does not change, unless there is a norm.
   WeightFormat format = WeightFormat::kBf16;
+  /// Parts that are added to the input before the norm. No sum of them is rounded, as none is on the CPU.
+  int addends = 0;
 
   std::string name() const;
   /// Against the CPU.
@@ -37,6 +39,8 @@ class PlacedLinear {
   LinearOp op_for(int first_row, int rows) const;
   /// All rows, rounded as a GPU stores them.
   std::vector<float> output();
+  /// Of the input and its addends.
+  std::vector<float> sum();
 
  private:
   ElementType output_type() const;

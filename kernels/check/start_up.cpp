@@ -14,10 +14,11 @@ std::vector<Outcome> run_checks(Backend& backend, const Features& features) {
   }
   if (features.native_fp8 && backend.has_hopper_fp8()) narrow.push_back(native_fp8_check(backend));
   const std::vector<Check> drafts = features.drafts ? draft_checks(features.fp8_pages) : std::vector<Check>();
+  const std::vector<Check> split = features.split ? split_checks(backend, features.formats) : std::vector<Check>();
   std::vector<Outcome> outcomes;
   for (const std::vector<Check>& checks :
        {gather_checks(), linear_checks(backend), hyena_checks(features.fft), attention_checks(features.fp8_pages),
-        sampler_checks(), score_checks(), narrow, drafts}) {
+        sampler_checks(), score_checks(), narrow, drafts, split}) {
     for (const Check& check : checks) {
       Outcome& outcome = outcomes.emplace_back(Outcome{.name = check.name, .tolerance = check.tolerance});
       try {
