@@ -1,25 +1,38 @@
 #include "kernels/cpu/parts.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 namespace replisome::kernels::cpu {
+namespace {
+
+// Spelled out, since the compiler makes scalar code of add_row() with plain floats.
+using Quad [[gnu::vector_size(16)]] = float;
+
+Quad load_quad(const void* base, size_t offset) {
+  Quad quad;
+  std::memcpy(&quad, static_cast<const std::byte*>(base) + offset, sizeof(quad));
+  return quad;
+}
+
+}  // namespace
 
 void add_row(const AddOp& op, size_t row) {
-  constexpr int kLine = 16;  // floats whose sums stay in registers
-  const Parts parts = op.parts;
-  const auto* input = static_cast<const float*>(op.input);
-  auto* output = static_cast<float*>(op.output);
-  const auto part = [&](int rank) { return reinterpret_cast<const float*>(parts.first + rank * parts.stride_bytes); };
-  const size_t end = (row + 1) * op.width;
-  for (size_t first = row * op.width; first < end; first += kLine) {
-    float sums[kLine];
-    for (int i = 0; i < kLine; ++i) sums[i] = part(0)[first + i];
+  constexpr int kQuads = 4;  // a cache line, whose sums stay in registers
+  const auto [input, parts, output, rows, width] = op;
+  const size_t row_bytes = width * sizeof(float);
+  for (size_t line = row * row_bytes; line < (row + 1) * row_bytes; line += kQuads * sizeof(Quad)) {
+    Quad sums[kQuads];
+    for (int i = 0; i < kQuads; ++i) sums[i] = load_quad(parts.first, line + i * sizeof(Quad));
     for (int rank = 1; rank < parts.count; ++rank) {
-      for (int i = 0; i < kLine; ++i) sums[i] += part(rank)[first + i];
+      const std::byte* part = parts.first + rank * parts.stride_bytes;
+      for (int i = 0; i < kQuads; ++i) sums[i] += load_quad(part, line + i * sizeof(Quad));
     }
-    for (int i = 0; i < kLine; ++i) sums[i] += input[first + i];
-    for (int i = 0; i < kLine; ++i) output[first + i] = sums[i];
+    for (int i = 0; i < kQuads; ++i) {
+      const Quad total = load_quad(input, line + i * sizeof(Quad)) + sums[i];
+      std::memcpy(static_cast<std::byte*>(output) + line + i * sizeof(Quad), &total, sizeof(total));
+    }
   }
 }
 
