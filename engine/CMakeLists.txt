@@ -12,6 +12,7 @@ add_library(
   model/block0_table.cpp
   model/blueprint.cpp
   model/evo2_weights.cpp
+  model/exchange.cpp
   model/fused_weights.cpp
   model/head_passes.cpp
   model/hopper_mode.cpp
@@ -20,10 +21,18 @@ add_library(
   model/llama_weights.cpp
   model/network.cpp
   model/precision_plan.cpp
+  model/residual.cpp
   model/runner.cpp
+  model/split.cpp
   model/step.cpp
   model/weight_loader.cpp
   prepare.cpp
+  ranks/board.cpp
+  ranks/channel.cpp
+  ranks/follower.cpp
+  ranks/leader.cpp
+  ranks/process.cpp
+  ranks/supervisor.cpp
   scheduler/admission.cpp
   scheduler/batch.cpp
   scheduler/holdings.cpp

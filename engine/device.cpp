@@ -67,9 +67,17 @@ DeviceChoice choose_device(const EngineOptions& options) {
   check_range("--prefill-chunk", options.prefill_chunk, 1, 65536);
   check_range("--max-batch", options.max_batch, 1, 4096);
   check_range("--draft-tokens", options.draft_tokens, 1, kernels::kWidestWindow - 1);
+  if (options.tensor_parallel < 1) {
+    throw InputError(fmt::format("--tensor-parallel must be at least 1, not {}", options.tensor_parallel));
+  }
   DeviceChoice device{.isa = choose_isa(options.cpu_isa)};
   device.gpu = choose_gpu(options);
-  device.threads = options.threads > 0 ? options.threads : kernels::cpu::available_cores();
+  if (device.gpu && options.tensor_parallel > device.gpu->visible) {
+    throw InputError(fmt::format("--tensor-parallel {} needs a GPU for each rank, and this process sees {}",
+                                 options.tensor_parallel, device.gpu->visible));
+  }
+  device.threads =
+      options.threads > 0 ? options.threads : std::max(kernels::cpu::available_cores() / options.tensor_parallel, 1);
   if (options.precision == Precision::kFp32) device.precision = kernels::ElementType::kFp32;
   if (options.deterministic && options.long_conv == LongConv::kFft) {
     throw InputError("--deterministic cannot be used with --long-conv fft, whose bits depend on the chunks");

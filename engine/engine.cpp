@@ -25,6 +25,11 @@ const ModelInfo& Engine::info() const { return loop_->loaded().info; }
 const Tokenizer& Engine::tokenizer() const { return *loop_->loaded().tokenizer; }
 EngineLoad Engine::load() const { return loop_->load(); }
 
+std::string Engine::lost_ranks() const {
+  const LoadedModel& loaded = loop_->loaded();
+  return loaded.leader ? loaded.failure() : "";
+}
+
 Job Engine::prepare(GenerateRequest request, std::vector<Token> generated) const {
   Job job = prepare_job(std::move(request), info(), tokenizer());
   job.generated = std::move(generated);

@@ -26,7 +26,7 @@ class Engine {
   const ModelInfo& info() const;
   const Tokenizer& tokenizer() const;
   EngineLoad load() const;
-  /// Why a split engine has lost its ranks, which have all ended by then; empty while it has them.
+  /// Why a split engine has lost its ranks, and cannot go on; empty while it has them.
   std::string lost_ranks() const;
 
   /// Checks and tokenizes. Throws InputError: a bad parameter, an empty prompt, more than the context or cache holds.
@@ -75,8 +75,8 @@ class Engine {
   std::unique_ptr<Loop> loop_;
 };
 
-/// The whole life of a process that EngineOptions::rank_command started. Returns its exit status. Throws InputError in
-/// any other process.
+/// The whole life of a process that EngineOptions::rank_command started. It returns only if its worker is gone already,
+/// with an exit status. Throws InputError in any other process.
 int run_rank();
 
 }  // namespace replisome::engine

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/cpu/placement.h"
+
 namespace replisome::engine {
 namespace {
 
@@ -24,7 +26,7 @@ std::unique_ptr<Speculator> make_speculator(const LoadedModel& loaded, const Cac
 Engine::Loop::Lane::Lane(Loop& loop, const EngineOptions& options)
     : cache(
           *loop.loaded_.backend, loop.loaded_.layout, loop.loaded_.cache_size, [&loop] { loop.wake(); },
-          options.poison_freed_state),
+          options.poison_freed_state, loop.loaded_.mirror(loop.loaded_.cache_size)),
       runner(*loop.loaded_.model, cache, loop.loaded_.limits, loop.loaded_.tokenizer->bases(),
              loop.loaded_.drafter->checking()),
       sharing(cache, options.prefix_cache),
@@ -34,8 +36,8 @@ Engine::Loop::Lane::Lane(Loop& loop, const EngineOptions& options)
 Engine::Loop::Loop(const EngineOptions& options)
     : loaded_(load_model(options)),
       has_clock_(options.own_thread),
-      // The CPU's pieces are the cache itself, which so bounds them.
-      most_unsent_bytes_(loaded_.info.gpu.empty() ? SIZE_MAX : options.most_unsent_bytes),
+      // The pieces of an unsplit model on the CPU are the cache itself, which so bounds them.
+      most_unsent_bytes_(loaded_.info.gpu.empty() && !loaded_.leader ? SIZE_MAX : options.most_unsent_bytes),
       backlog_(most_unsent_bytes_, [this] { wake(); }) {
   lanes_.emplace_back(*this, options);
   if (options.hands_off_to_itself) lanes_.emplace_back(*this, options);
@@ -61,7 +63,7 @@ EngineLoad Engine::Loop::load() const {
   load.working = load.working || !commands_.empty();
   lock.unlock();
   load.progress += loaded_.backend->progress();
-  load.healthy = load.healthy && loaded_.backend->failure().empty();
+  load.healthy = load.healthy && loaded_.failure().empty();
   for (const Lane& lane : lanes_) {
     load.pages += lane.cache.pages().capacity();
     load.pages_in_use += lane.cache.pages().in_use();
@@ -126,6 +128,7 @@ void Engine::Loop::wake() {
 }
 
 void Engine::Loop::run() {
+  if (loaded_.info.gpu.empty() && loaded_.leader) kernels::cpu::keep_to_own_node(0, loaded_.info.ranks);
   for (bool busy = false; await_news(!busy);) busy = step_lanes(Scheduler::Clock::now());
 }
 
@@ -179,7 +182,7 @@ void Engine::Loop::step(Lane& lane, Scheduler::Clock::time_point now) {
   lane.stepping = false;
   if (!failure_.empty()) return lane.scheduler.fail_all(failure_);
   try {
-    if (const std::string failure = loaded_.backend->failure(); !failure.empty()) throw std::runtime_error(failure);
+    if (const std::string failure = loaded_.failure(); !failure.empty()) throw std::runtime_error(failure);
     planner_ = std::this_thread::get_id();
     const Step& step = lane.scheduler.plan(now);
     planner_ = std::thread::id();
@@ -197,7 +200,8 @@ void Engine::Loop::step(Lane& lane, Scheduler::Clock::time_point now) {
   } catch (const std::exception& error) {
     planner_ = std::thread::id();
     lane.stepping = true;  // the next turn fails the jobs
-    failure_ = fmt::format("the engine has failed: {}", error.what());
+    if (loaded_.leader) loaded_.leader->give_up(error.what());
+    failure_ = fmt::format("the engine has failed: {}", loaded_.leader ? loaded_.leader->failure() : error.what());
     spdlog::error(failure_);
   }
 }

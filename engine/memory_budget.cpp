@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/errors.h"
+#include "engine/model/exchange.h"
 
 namespace replisome::engine {
 namespace {
@@ -16,19 +17,29 @@ double gib(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 }  // namespace
 
+std::string MemoryBudget::name() const {
+  const std::string share = split_.ranks() > 1 ? fmt::format("one of {} shares of ", split_.ranks()) : "";
+  return share + checkpoint_.name() + (drafts_ ? " with its drafter" : "");
+}
+
 size_t MemoryBudget::logit_bytes() const {
   return caches() * sizeof(float) * device_.max_rows() * padded_size(blueprint_.vocabulary);
 }
 
-/// The model's activations, a product's normalised input and ungated output, and the logits.
+/// The model's activations, a product's normalised input and ungated output, and the logits. A split adds a second
+/// copy of the residual stream, this rank's part of an exchange, and room for every rank's.
 size_t MemoryBudget::gpu_working_bytes() const {
+  const size_t ranks = split_.ranks();
   const size_t widest = std::max(blueprint_.projected_width(), 2 * blueprint_.mlp_width);
-  const size_t row = 3 * blueprint_.width + blueprint_.mixed_width() + blueprint_.mlp_width + 2 * widest;
-  return kGpuReserveBytes + sizeof(kernels::Bf16) * device_.max_rows() * row + logit_bytes();
+  const size_t shared = blueprint_.mixed_width() + blueprint_.mlp_width + 2 * widest;
+  const size_t row = size_t{ranks > 1 ? 5U : 3U} * blueprint_.width + shared / ranks;
+  const size_t part = exchange_bytes(blueprint_, split_, {device_.max_batch, device_.max_rows()}, device_.precision);
+  return kGpuReserveBytes + sizeof(kernels::Bf16) * device_.max_rows() * row + logit_bytes() +
+         (ranks > 1 ? (ranks + 1) * part : 0);
 }
 
 CacheSize MemoryBudget::foresee(size_t free_bytes) const {
-  return divide(device_.gpu ? foresee_on_gpu(free_bytes) : foresee_on_cpu(free_bytes));
+  return divide(device_.gpu ? foresee_on_gpu(free_bytes) : foresee_on_cpu(free_bytes / split_.ranks()));
 }
 
 size_t MemoryBudget::foresee_on_cpu(size_t free_bytes) const {

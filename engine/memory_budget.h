@@ -7,30 +7,33 @@
 
 namespace replisome::engine {
 
-/// Divides a device's memory between a model and its cache. What does not fit is an InputError with the numbers.
+/// Divides a device's memory between a rank's share of a model and its cache. What does not fit is an InputError with
+/// the numbers.
 class MemoryBudget {
  public:
   MemoryBudget(const Checkpoint& checkpoint, const EngineOptions& options, const DeviceChoice& device,
-               const PrecisionPlan& plan, const StateLayout& layout, size_t drafter_bytes)
+               const PrecisionPlan& plan, const Split& split, const StateLayout& layout, size_t drafter_bytes)
       : checkpoint_(checkpoint),
         options_(options),
         device_(device),
         layout_(layout),
         blueprint_(blueprint_of(checkpoint.architecture())),
-        weight_bytes_(model_bytes(checkpoint.architecture(), plan) + drafter_bytes),
+        split_(split),
+        weight_bytes_(model_bytes(checkpoint.architecture(), plan, split.own()) + drafter_bytes),
         drafts_(drafter_bytes > 0) {}
 
   /// Before the weights are read. On a GPU it is an upper bound.
   CacheSize foresee(size_t free_bytes) const;
   /// On a GPU, once the weights and the working memory are in place.
   CacheSize settle(size_t free_bytes) const;
+  /// What a GPU needs beside its weights and its cache.
+  size_t gpu_working_bytes() const;
 
  private:
   size_t caches() const { return options_.hands_off_to_itself ? 2 : 1; }
   size_t least_cache_bytes() const { return caches() * (layout_.slot_bytes + 2 * layout_.page_bytes); }
-  std::string name() const { return checkpoint_.name() + (drafts_ ? " with its drafter" : ""); }
+  std::string name() const;
   size_t logit_bytes() const;
-  size_t gpu_working_bytes() const;
   size_t foresee_on_cpu(size_t free_bytes) const;
   size_t foresee_on_gpu(size_t free_bytes) const;
   CacheSize divide(size_t cache_bytes) const;
@@ -40,6 +43,7 @@ class MemoryBudget {
   const DeviceChoice& device_;
   const StateLayout& layout_;
   Blueprint blueprint_;
+  Split split_;
   size_t weight_bytes_;
   bool drafts_;
 };

@@ -61,7 +61,7 @@ struct EngineOptions {
   bool prefix_cache = true;
   /// This engine also prefills the state that it reserves room for, so prefill() gets half the cache to itself.
   bool hands_off_to_itself = false;
-  /// State leaves a GPU for other workers only while less than this waits on the host, and less than an eighth of it
+  /// State leaves a GPU, or a split model, only while less than this waits on the host, and less than an eighth of it
   /// for that job.
   size_t most_unsent_bytes = size_t{4} << 30;
   /// Checks a GPU's kernels before loading. Tests of other things turn it off.

@@ -32,7 +32,8 @@ Prediction predict(const LoadedModel& loaded, std::string_view sequence) {
         fmt::format("a sequence has {} tokens, and {} takes from 2 to {}", tokens.size(), info.name, info.context));
   }
   const int predicted = static_cast<int>(tokens.size()) - 1;
-  Cache cache(*loaded.backend, loaded.layout, {1, std::min(pages_for(predicted), loaded.cache_size.pages)});
+  const CacheSize size{1, std::min(pages_for(predicted), loaded.cache_size.pages)};
+  Cache cache(*loaded.backend, loaded.layout, size, {}, false, loaded.mirror(size));
   SequenceState state;
   if (!cache.grow(state, predicted)) {
     throw InputError(fmt::format("a sequence of {} tokens does not fit the cache; raise --cache-size", tokens.size()));

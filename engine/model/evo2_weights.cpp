@@ -26,14 +26,12 @@ class Evo2Loader {
     loader_.note<int>({config_.width, config_.mlp_width, config_.heads});
     loader_.note<float>({config_.eps, config_.rope_scale});
     loader_.note<HopperFp8>({equivalent_hopper_fp8(loader_.plan().hopper, config_)});
-    Weights weights;
-    embedding_ = loader_.read("embedding_layer.weight");
-    weights.embedding = loader_.upload_table(embedding_);
+    embedding_ = loader_.read(kEvo2Embedding);
+    Weights weights = load_evo2_ends(loader_, embedding_);
     for (int index = 0; index < static_cast<int>(config_.blocks.size()); ++index) {
       weights.blocks.push_back(load_block(index));
     }
     weights.norm = loader_.upload(loader_.read_widened("norm.scale"));
-    weights.head = loader_.pack(head_weights(embedding_, config_.width));
     return weights;
   }
 
@@ -82,7 +80,10 @@ class Evo2Loader {
     filter.input_taps = by_strips<float>(kernels::kInputTaps * 3, [&](int channel, int row) {
       return input_taps[(3 * channel + row % 3) * kernels::kInputTaps + row / 3];
     });
-    if (kind != BlockKind::kShort) filter.skip = loader_.upload(loader_.read_widened(prefix + "D"));
+    if (kind != BlockKind::kShort) {
+      const std::vector<float> skip = loader_.read_widened(prefix + "D");
+      filter.skip = by_strips<float>(1, [&](int channel, int /*row*/) { return skip[channel]; });
+    }
     if (kind == BlockKind::kLong) {
       const std::vector<float> log_poles = loader_.read_exact(prefix + "log_poles");
       const std::vector<float> residues = loader_.read_exact(prefix + "residues");
@@ -103,11 +104,12 @@ class Evo2Loader {
     return filter;
   }
 
-  /// [strip][rows][kStripChannels] of value_at(channel, row).
+  /// [strip][rows][kStripChannels] of value_at(channel, row), for this rank's channels.
   template <class T, class ValueAt>
   DeviceArray<T> by_strips(int rows, const ValueAt& value_at) {
     std::vector<T> values;
-    for (int first = 0; first < config_.width; first += kStripChannels) {
+    const Range channels = loader_.share().channels;
+    for (int first = channels.first; first < channels.first + channels.count; first += kStripChannels) {
       for (int row = 0; row < rows; ++row) {
         for (int channel = first; channel < first + kStripChannels; ++channel) values.push_back(value_at(channel, row));
       }
@@ -121,6 +123,10 @@ class Evo2Loader {
 };
 
 }  // namespace
+
+Weights load_evo2_ends(WeightLoader& loader, const std::vector<Bf16>& embedding) {
+  return {.embedding = loader.upload_embedding(embedding), .head = loader.pack_head(embedding)};
+}
 
 Weights load_evo2_weights(WeightLoader& loader, const Evo2Config& config) { return Evo2Loader(loader, config).load(); }
 

@@ -108,6 +108,30 @@ template FusedWeights<float> read_fused(const Checkpoint&, int, MatrixRole);
 template FusedWeights<Bf16> head_weights(std::vector<Bf16>, int);
 template FusedWeights<float> head_weights(std::vector<float>, int);
 
+kernels::NarrowMatrix cut(const kernels::NarrowMatrix& whole, const Cut& where) {
+  const auto share_of = [&](const std::vector<uint8_t>& bytes, auto bytes_for) {
+    const size_t size = bytes_for(whole.format, where.inputs.count);
+    std::vector<uint8_t> share;
+    share.reserve(size * where.row_count());
+    for (const Range run : where.rows) {
+      for (int row = run.first; row < run.first + run.count; ++row) {
+        const uint8_t* first =
+            bytes.data() + row * bytes_for(whole.format, whole.inputs) + bytes_for(whole.format, where.inputs.first);
+        share.insert(share.end(), first, first + size);
+      }
+    }
+    return share;
+  };
+  return {.format = whole.format,
+          .rows = where.row_count(),
+          .inputs = where.inputs.count,
+          .gated = whole.gated,
+          .summation = whole.summation,
+          .codes = share_of(whole.codes, kernels::code_bytes),
+          .block_scales = share_of(whole.block_scales, kernels::scale_bytes),
+          .scale = whole.scale};
+}
+
 Fp8Scales hopper_scales(const Checkpoint& checkpoint, int block) {
   if (const std::optional<Fp8Scales> scales = checkpoint.fp8_scales(block)) return *scales;
   throw InputError(

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/model/precision_plan.h"
+#include "engine/model/split.h"
 
 namespace replisome::engine {
 
@@ -26,6 +27,20 @@ FusedWeights<T> read_fused(const Checkpoint& checkpoint, int block, MatrixRole r
 /// An output head, from its tensor.
 template <class T>
 FusedWeights<T> head_weights(std::vector<T> tensor, int width);
+
+template <class T>
+FusedWeights<T> cut(FusedWeights<T> whole, const Cut& where) {
+  std::vector<const T*> rows;
+  for (const Range run : where.rows) {
+    for (int row = run.first; row < run.first + run.count; ++row) rows.push_back(whole.rows[row] + where.inputs.first);
+  }
+  whole.rows = std::move(rows);
+  whole.inputs = where.inputs.count;
+  return whole;
+}
+
+/// With the whole matrix's codes and scales.
+kernels::NarrowMatrix cut(const kernels::NarrowMatrix& whole, const Cut& where);
 
 inline kernels::MatrixRows rows_of(const FusedWeights<kernels::Bf16>& weights) {
   return {weights.rows, weights.inputs, weights.gated};

@@ -37,8 +37,8 @@ LayerTap::LayerTap(kernels::Backend& backend, LayerTaps* taps, std::string_view 
   if (taps->wanted.contains(name_)) taps_ = taps;
 }
 
-void LayerTap::show(const void* activations, int rows, int width, bool in_three_planes) const {
-  take(activations, {{}, backend_.activation_type(), rows, width, in_three_planes});
+void LayerTap::show(const void* activations, int rows, int width) const {
+  take(activations, {{}, backend_.activation_type(), rows, width});
 }
 
 void LayerTap::show_logits(const float* logits, int rows, int width, int padding) const {
@@ -46,25 +46,17 @@ void LayerTap::show_logits(const float* logits, int rows, int width, int padding
 }
 
 void LayerTap::show(kernels::GatherOp op) const {
-  if (taps_ == nullptr) return;
-  op.output = room(op.rows, op.width);
-  backend_.gather(op);
-  show(op.output, op.rows, op.width);
+  show({.rows = op.rows, .width = op.width}, [&](void* values) {
+    op.output = values;
+    backend_.gather(op);
+  });
 }
 
 void LayerTap::show(kernels::NormOp op) const {
-  if (taps_ == nullptr) return;
-  op.output = room(op.rows, op.width);
-  backend_.norm(op);
-  show(op.output, op.rows, op.width);
-}
-
-void LayerTap::show(kernels::LinearOp op, int width, int padding) const {
-  if (taps_ == nullptr) return;
-  op.output = room(op.rows, width + padding);
-  op.destination = kernels::Destination::kActivations;
-  backend_.linear(op);
-  take(op.output, {{}, backend_.activation_type(), op.rows, width, false, padding});
+  show({.rows = op.rows, .width = op.width}, [&](void* values) {
+    op.output = values;
+    backend_.norm(op);
+  });
 }
 
 void* LayerTap::room(int rows, int width) const {

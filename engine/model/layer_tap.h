@@ -39,13 +39,21 @@ class LayerTap {
   /// The name is `<prefix><block><suffix>`, or the suffix alone for a negative block. `taps` may be null.
   LayerTap(kernels::Backend& backend, LayerTaps* taps, std::string_view prefix, int block, std::string_view suffix);
 
-  void show(const void* activations, int rows, int width, bool in_three_planes = false) const;
+  void show(const void* activations, int rows, int width) const;
   void show_logits(const float* logits, int rows, int width, int padding) const;
 
   void show(kernels::GatherOp op) const;
   void show(kernels::NormOp op) const;
-  /// The product without the residual.
-  void show(kernels::LinearOp op, int width, int padding = 0) const;
+
+  /// What compute(room) writes. `shape` has no bytes yet, and its type is the activations'.
+  template <class Compute>
+  void show(LayerOutput shape, const Compute& compute) const {
+    if (taps_ == nullptr) return;
+    void* const values = room(shape.rows, shape.width + shape.padding);
+    compute(values);
+    shape.type = backend_.activation_type();
+    take(values, std::move(shape));
+  }
 
  private:
   void* room(int rows, int width) const;

@@ -26,18 +26,23 @@ BlockWeights load_llama_block(WeightLoader& loader, int index, const kernels::De
   return block;
 }
 
-Weights load_llama_weights(WeightLoader& loader, const LlamaConfig& config) {
-  const kernels::DeviceArray<float> frequencies = load_llama_frequencies(loader, config);
+Weights load_llama_ends(WeightLoader& loader, const LlamaConfig& config) {
   Weights weights;
   const std::string embedding = "model.embed_tokens.weight";
   const std::string head = config.tied_head ? embedding : "lm_head.weight";
   if (loader.keeps_fp32()) {
-    weights.fp32_embedding = loader.upload_table(loader.read_exact(embedding));
-    weights.head = loader.pack(head_weights(loader.read_exact(head), config.width));
+    weights.fp32_embedding = loader.upload_embedding(loader.read_exact(embedding));
+    weights.head = loader.pack_head(loader.read_exact(head));
   } else {
-    weights.embedding = loader.upload_table(loader.read(embedding));
-    weights.head = loader.pack(head_weights(loader.read(head), config.width));
+    weights.embedding = loader.upload_embedding(loader.read(embedding));
+    weights.head = loader.pack_head(loader.read(head));
   }
+  return weights;
+}
+
+Weights load_llama_weights(WeightLoader& loader, const LlamaConfig& config) {
+  const kernels::DeviceArray<float> frequencies = load_llama_frequencies(loader, config);
+  Weights weights = load_llama_ends(loader, config);
   for (int index = 0; index < config.blocks; ++index) {
     weights.blocks.push_back(load_llama_block(loader, index, frequencies));
   }

@@ -17,7 +17,8 @@ struct ForwardPass {
   bool logit_rows_in_order = false;  // they are known to be all the rows, from the first
   float* logits = nullptr;           // [logit_count][vocabulary() + logit_padding()]
   LayerTaps* taps = nullptr;
-  DraftHead* head = nullptr;  // is shown the residual stream
+  DraftHead* head = nullptr;    // is shown the residual stream
+  bool head_elsewhere = false;  // rank 0 has one that reads what leaves the last block
 };
 
 /// The most that one step may hold.
@@ -36,6 +37,8 @@ class Model {
   virtual int vocabulary() const = 0;
   /// Values that follow each row of logits, and mean nothing.
   virtual int logit_padding() const { return 0; }
+  /// Whether it is one rank's share, so that the other ranks must take the same steps.
+  virtual bool is_split() const { return false; }
   /// Issues the step's operations, which advance the sequences' state in `cache`; but the Hyena state of a checking
   /// batch waits for commit().
   virtual void forward(const ForwardPass& pass, const Cache& cache) = 0;

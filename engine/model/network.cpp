@@ -21,19 +21,28 @@ LinearOp times(const Product& product, LinearOp op) {
 }  // namespace
 
 Network::Network(kernels::Backend& backend, Blueprint blueprint, Weights weights, const StepLimits& limits, bool by_fft,
-                 Role role)
-    : backend_(backend), blueprint_(std::move(blueprint)), weights_(std::move(weights)), by_fft_(by_fft), role_(role) {
-  const auto activations = [&](int rows, int width) {
-    return backend.allocate(size_of(backend.activation_type()) * rows * width);
-  };
-  residual_ = activations(limits.rows, blueprint_.width);
-  projected_ = activations(limits.rows, std::max(blueprint_.projected_width(), padded_size(blueprint_.mlp_width)));
-  mixed_ = activations(limits.rows, blueprint_.mixed_width());
-  selected_ = activations(limits.logit_rows, blueprint_.width);
-  for (const BlockKind kind : blueprint_.blocks) {
-    const bool keeps = kind != BlockKind::kAttention && limits.checked_rows > 0;
-    checked_.push_back(keeps ? activations(limits.checked_rows, 3 * blueprint_.width) : nullptr);
+                 Role role, kernels::Collective* collective)
+    : backend_(backend),
+      blueprint_(std::move(blueprint)),
+      weights_(std::move(weights)),
+      by_fft_(by_fft),
+      role_(role),
+      exchange_(backend, weights_.split, collective,
+                exchange_bytes(blueprint_, weights_.split, limits, backend.activation_type())),
+      all_rows_(backend, exchange_, limits.rows, blueprint_.width),
+      logit_rows_(backend, exchange_, limits.logit_rows, blueprint_.width) {
+  const auto activations = [&](int rows, int width) { return backend.allocate(element_bytes() * rows * width); };
+  int projected = share().mlp.count;
+  int mixed = 0;
+  for (int block = 0; block < blueprint_.block_count(); ++block) {
+    const int projections = cut_of(blueprint_, share(), block, MatrixRole::kProjection).row_count();
+    projected = std::max(projected, projections);
+    mixed = std::max(mixed, cut_of(blueprint_, share(), block, MatrixRole::kOutput).inputs.count);
+    const bool keeps = blueprint_.blocks[block] != BlockKind::kAttention && limits.checked_rows > 0;
+    checked_.push_back(keeps ? activations(limits.checked_rows, projections) : nullptr);
   }
+  projected_ = activations(limits.rows, projected);
+  mixed_ = activations(limits.rows, mixed);
 }
 
 const StateLayout& Network::layout_in(const Cache& cache) const {
@@ -53,22 +62,13 @@ LayerTap Network::tap(const ForwardPass& pass, int block, std::string_view suffi
 }
 
 void Network::forward(const ForwardPass& pass, const Cache& cache) {
-  const LayerNames& names = blueprint_.names;
   const int width = blueprint_.width;
   const int blocks = blueprint_.block_count();
-  void* residual = residual_.get();
-  int rows = pass.batch.rows;
-  backend_.gather({.weights = weights_.embedding.data(),
-                   .activations = weights_.fp32_embedding.data(),
-                   .indices = pass.tokens,
-                   .output = residual,
-                   .rows = rows,
-                   .width = width});
-  tap(pass, -1, names.embedding).show(residual, rows, width);
-
+  embed(pass);
+  Residual* residual = &all_rows_;
   for (int block = 0; block < blocks; ++block) {
     if (block == pass.blocks) return;
-    if (pass.head != nullptr && pass.head->reads(block)) pass.head->take(block, residual, rows);
+    if (pass.head != nullptr && pass.head->reads(block)) pass.head->take(block, all_rows_.settled(), pass.batch.rows);
     const BlockWeights& weights = weights_.blocks[block];
     const bool attention = blueprint_.blocks[block] == BlockKind::kAttention;
     project(pass, block);
@@ -77,43 +77,61 @@ void Network::forward(const ForwardPass& pass, const Cache& cache) {
     } else {
       filter(pass, cache, block);
     }
-    const LinearOp output = times(weights[MatrixRole::kOutput], {.input = mixed_.get(),
-                                                                 .bias = weights.output_bias.data(),
-                                                                 .output = residual,
-                                                                 .destination = Destination::kResidual,
-                                                                 .rows = rows});
-    tap(pass, block, attention ? names.attention : ".out_filter_dense").show(output, width);
-    backend_.linear(output);
+    const LinearOp output = times(weights[MatrixRole::kOutput],
+                                  {.input = mixed_.get(), .bias = weights.output_bias.data(), .rows = pass.batch.rows});
+    show_product(tap(pass, block, attention ? blueprint_.names.attention : ".out_filter_dense"), output);
+    all_rows_.add(output);
 
     if (block + 1 == blocks) {  // no state depends on what follows
-      rows = pass.logit_count;
-      backend_.gather({.activations = residual,
+      backend_.gather({.activations = all_rows_.settled(),
                        .indices = pass.logit_rows,
-                       .output = selected_.get(),
-                       .rows = rows,
+                       .output = logit_rows_.begin(pass.logit_count, pass.taps != nullptr),
+                       .rows = pass.logit_count,
                        .width = width});
-      residual = selected_.get();
+      residual = &logit_rows_;
     }
-    mlp(pass, block, residual, rows);
-    tap(pass, block, "").show(residual, rows, width);
+    mlp(pass, block, *residual);
+    tap(pass, block, "").show(residual->watched(), residual->rows(), width);
   }
+  if (pass.head != nullptr ? pass.head->reads(blocks) : pass.head_elsewhere) show_head_the_end(pass);
+  unembed(pass);
+}
 
-  if (pass.head != nullptr && pass.head->reads(blocks)) show_head_the_end(pass);
+void Network::embed(const ForwardPass& pass) {
+  const int rows = pass.batch.rows;
+  void* const residual = all_rows_.begin(rows, pass.taps != nullptr);
+  exchange_.join(&Share::embedding, element_bytes(), rows, residual, [&](int first, int count, void* to) {
+    backend_.gather({.weights = weights_.embedding.data(),
+                     .activations = weights_.fp32_embedding.data(),
+                     .indices = pass.tokens + first,
+                     .output = to,
+                     .rows = count,
+                     .width = share().embedding.count});
+  });
+  tap(pass, -1, blueprint_.names.embedding).show(residual, rows, blueprint_.width);
+}
+
+void Network::unembed(const ForwardPass& pass) {
+  const int rows = pass.logit_count;
   const Norm norm = norm_by(weights_.norm);
-  tap(pass, -1, names.norm).show(kernels::NormOp{residual, norm, nullptr, rows, width});
-  backend_.linear(
-      times(weights_.head,
-            {.input = residual, .norm = norm, .output = pass.logits, .destination = Destination::kFp32, .rows = rows}));
-  tap(pass, -1, names.head).show_logits(pass.logits, rows, vocabulary(), logit_padding());
+  tap(pass, -1, blueprint_.names.norm)
+      .show(kernels::NormOp{logit_rows_.watched(), norm, nullptr, rows, blueprint_.width});
+  exchange_.join(&Share::vocabulary, sizeof(float), rows, pass.logits, [&](int first, int count, void* to) {
+    logit_rows_.feed(
+        times(weights_.head, {.norm = norm, .output = to, .destination = Destination::kFp32, .rows = count}), first);
+  });
+  tap(pass, -1, blueprint_.names.head).show_logits(pass.logits, rows, vocabulary(), logit_padding());
 }
 
 /// The head needs every row, and a prompt's have so far skipped the last MLP.
 void Network::show_head_the_end(const ForwardPass& pass) {
   const int blocks = blueprint_.block_count();
-  const int rows = pass.batch.rows;
-  if (pass.logit_rows_in_order) return pass.head->take(blocks, selected_.get(), rows);
-  mlp({}, blocks - 1, residual_.get(), rows);
-  pass.head->take(blocks, residual_.get(), rows);
+  const void* end = logit_rows_.settled();
+  if (!pass.logit_rows_in_order) {
+    mlp({}, blocks - 1, all_rows_);
+    end = all_rows_.settled();
+  }
+  if (pass.head != nullptr) pass.head->take(blocks, end, pass.batch.rows);
 }
 
 void Network::commit(const kernels::Batch& kept, const Cache& cache) {
@@ -136,13 +154,12 @@ void Network::project(const ForwardPass& pass, int block) {
                      .indices = pass.tokens,
                      .output = projections_of(pass.batch, block),
                      .rows = rows,
-                     .width = 3 * blueprint_.width});
+                     .width = 3 * share().channels.count});
     return;
   }
   const Norm norm = norm_by(weights.pre_norm);
-  pre_norm.show(kernels::NormOp{residual_.get(), norm, nullptr, rows, blueprint_.width});
-  backend_.linear(times(
-      projection, {.input = residual_.get(), .norm = norm, .output = projections_of(pass.batch, block), .rows = rows}));
+  pre_norm.show(kernels::NormOp{all_rows_.watched(), norm, nullptr, rows, blueprint_.width});
+  all_rows_.feed(times(projection, {.norm = norm, .output = projections_of(pass.batch, block), .rows = rows}));
 }
 
 kernels::HyenaOp Network::hyena_of(const kernels::Batch& batch, const Cache& cache, int block) const {
@@ -160,15 +177,15 @@ kernels::HyenaOp Network::hyena_of(const kernels::Batch& batch, const Cache& cac
           .slots = cache.view(layer),
           .layout = layer.strip,
           .output = mixed_.get(),
-          .width = blueprint_.width,
+          .width = share().channels.count,
           .by_fft = by_fft_ && kind != BlockKind::kShort && !batch.checking()};
 }
 
 void Network::filter(const ForwardPass& pass, const Cache& cache, int block) {
   const int rows = pass.batch.rows;
-  tap(pass, block, ".projections").show(projected_.get(), rows, 3 * blueprint_.width, true);
+  show_channels(tap(pass, block, ".projections"), projected_.get(), rows, 3);
   backend_.hyena(hyena_of(pass.batch, cache, block));
-  tap(pass, block, ".filter").show(mixed_.get(), rows, blueprint_.width);
+  show_channels(tap(pass, block, ".filter"), mixed_.get(), rows, 1);
 }
 
 void Network::attend(const ForwardPass& pass, const Cache& cache, int block) {
@@ -180,33 +197,59 @@ void Network::attend(const ForwardPass& pass, const Cache& cache, int block) {
                       .position_scale = blueprint_.rope_scale,
                       .pages = cache.view(layout.layers[block]),
                       .output = mixed_.get(),
-                      .heads = blueprint_.heads,
-                      .kv_heads = blueprint_.kv_heads,
+                      .heads = share().heads.count,
+                      .kv_heads = share().kv_heads.count,
                       .head_size = head_size,
                       .unpadded_head_size = blueprint_.head_size == head_size ? 0 : blueprint_.head_size,
                       .fp8_pages = layout.fp8_pages});
 }
 
-void Network::mlp(const ForwardPass& pass, int block, void* residual, int rows) {
+void Network::mlp(const ForwardPass& pass, int block, Residual& residual) {
   const LayerNames& names = blueprint_.names;
   const BlockWeights& weights = weights_.blocks[block];
+  const int rows = residual.rows();
   const Norm norm = norm_by(weights.post_norm);
   const auto gated = [&](kernels::Gate gate) {
-    return times(weights[MatrixRole::kMlpIn],
-                 {.input = residual, .norm = norm, .gate = gate, .output = projected_.get(), .rows = rows});
+    return times(weights[MatrixRole::kMlpIn], {.norm = norm, .gate = gate, .output = projected_.get(), .rows = rows});
   };
-  const int mlp_width = blueprint_.mlp_width;
-  const int padding = padded_size(mlp_width) - mlp_width;
-  tap(pass, block, names.post_norm).show(kernels::NormOp{residual, norm, nullptr, rows, blueprint_.width});
-  tap(pass, block, names.mlp_gate).show(gated(kernels::Gate::kFirst), mlp_width, padding);
-  tap(pass, block, names.mlp_up).show(gated(kernels::Gate::kSecond), mlp_width, padding);
-  backend_.linear(gated(block == 0 ? blueprint_.first_gate : blueprint_.gate));
-  const LinearOp output =
-      times(weights[MatrixRole::kMlpOut],
-            {.input = projected_.get(), .output = residual, .destination = Destination::kResidual, .rows = rows});
-  tap(pass, block, names.mlp_down).show(output, blueprint_.width);
-  tap(pass, block, ".mlp").show(output, blueprint_.width);
-  backend_.linear(output);
+  tap(pass, block, names.post_norm).show(kernels::NormOp{residual.watched(), norm, nullptr, rows, blueprint_.width});
+  show_mlp_half(tap(pass, block, names.mlp_gate), gated(kernels::Gate::kFirst), residual);
+  show_mlp_half(tap(pass, block, names.mlp_up), gated(kernels::Gate::kSecond), residual);
+  residual.feed(gated(block == 0 ? blueprint_.first_gate : blueprint_.gate));
+  const LinearOp output = times(weights[MatrixRole::kMlpOut], {.input = projected_.get(), .rows = rows});
+  show_product(tap(pass, block, names.mlp_down), output);
+  show_product(tap(pass, block, ".mlp"), output);
+  residual.add(output);
+}
+
+/// `own` is [rows][planes][this rank's channels].
+void Network::show_channels(const LayerTap& tap, const void* own, int rows, int planes) {
+  const size_t line = element_bytes() * share().channels.count;
+  tap.show({.rows = rows, .width = planes * blueprint_.width, .in_three_planes = planes == 3}, [&](void* room) {
+    exchange_.join(&Share::channels, element_bytes(), rows * planes, room, [&](int first, int count, void* to) {
+      backend_.queue_copy(to, static_cast<const std::byte*>(own) + first * line, count * line);
+    });
+  });
+}
+
+void Network::show_mlp_half(const LayerTap& tap, const LinearOp& op, Residual& residual) {
+  const int width = blueprint_.mlp_width;
+  tap.show({.rows = op.rows, .width = width, .padding = padded_size(width) - width}, [&](void* room) {
+    exchange_.join(&Share::mlp, element_bytes(), op.rows, room, [&](int first, int count, void* to) {
+      LinearOp some = op;
+      some.output = to;
+      some.rows = count;
+      residual.feed(some, first);
+    });
+  });
+}
+
+/// Without the residual.
+void Network::show_product(const LayerTap& tap, LinearOp op) {
+  tap.show({.rows = op.rows, .width = blueprint_.width}, [&](void* room) {
+    op.output = room;
+    exchange_.whole_product(op, blueprint_.width);
+  });
 }
 
 }  // namespace replisome::engine

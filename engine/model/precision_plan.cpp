@@ -108,6 +108,20 @@ void refuse_options_for_hyena(const EngineOptions& options, const std::string& m
   }
 }
 
+size_t matrix_bytes(const Architecture& architecture, const PrecisionPlan& plan, int block, const Share& share) {
+  const Blueprint blueprint = blueprint_of(architecture);
+  size_t bytes = 0;
+  for (const MatrixRole role : kMatrixRoles) {
+    const Cut cut = cut_of(blueprint, share, block, role);
+    const size_t inputs = cut.inputs.count;
+    const WeightFormat format = plan.format_of(block, role);
+    const size_t row = format == WeightFormat::kBf16 ? size_of(wide_type(architecture, plan)) * inputs
+                                                     : code_bytes(format, inputs) + scale_bytes(format, inputs);
+    bytes += cut.row_count() * row;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 bool PrecisionPlan::has_narrow_blocks() const { return formats != std::vector(formats.size(), WeightFormat::kBf16); }
@@ -178,22 +192,19 @@ std::string options_for_formats(const std::vector<WeightFormat>& formats) {
 }
 
 size_t block_bytes(const Architecture& architecture, const PrecisionPlan& plan, int block) {
-  size_t bytes = 0;
-  for (const MatrixRole role : kMatrixRoles) {
-    const FusedMatrix matrix = fused_matrix(architecture, block, role);
-    const WeightFormat format = plan.format_of(block, role);
-    const size_t row = format == WeightFormat::kBf16
-                           ? size_of(wide_type(architecture, plan)) * matrix.inputs
-                           : code_bytes(format, matrix.inputs) + scale_bytes(format, matrix.inputs);
-    bytes += matrix.rows * row;
-  }
-  return bytes;
+  return matrix_bytes(architecture, plan, block, split_of(blueprint_of(architecture)).own());
 }
 
 size_t model_bytes(const Architecture& architecture, const PrecisionPlan& plan) {
+  return model_bytes(architecture, plan, split_of(blueprint_of(architecture)).own());
+}
+
+size_t model_bytes(const Architecture& architecture, const PrecisionPlan& plan, const Share& share) {
   const Blueprint blueprint = blueprint_of(architecture);
-  size_t bytes = 2 * size_of(wide_type(architecture, plan)) * blueprint.vocabulary * blueprint.width;
-  for (int block = 0; block < blueprint.block_count(); ++block) bytes += block_bytes(architecture, plan, block);
+  const size_t ends = static_cast<size_t>(blueprint.vocabulary) * share.embedding.count +
+                      static_cast<size_t>(share.vocabulary.count) * blueprint.width;
+  size_t bytes = size_of(wide_type(architecture, plan)) * ends;
+  for (int block = 0; block < blueprint.block_count(); ++block) bytes += matrix_bytes(architecture, plan, block, share);
   return bytes;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/checkpoint/fused_matrices.h"
+#include "engine/model/split.h"
 #include "engine/options.h"
 #include "kernels/check/start_up.h"
 
@@ -43,6 +44,7 @@ std::string options_for_formats(const std::vector<kernels::WeightFormat>& format
 size_t block_bytes(const Architecture& architecture, const PrecisionPlan& plan, int block);
 /// The blocks, the embedding and the head. Norms and filters are small beside them.
 size_t model_bytes(const Architecture& architecture, const PrecisionPlan& plan);
+size_t model_bytes(const Architecture& architecture, const PrecisionPlan& plan, const Share& share);
 
 /// The kernels that a model with this plan uses.
 kernels::check::Features features_of(const PrecisionPlan& plan, bool by_fft);

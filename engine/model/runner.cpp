@@ -10,6 +10,8 @@ Runner::Runner(Model& model, const Cache& cache, const StepLimits& limits, std::
     : backend_(cache.backend()),
       model_(model),
       cache_(cache),
+      mirror_(model.is_split() ? cache.mirror() : nullptr),
+      head_elsewhere_(checking.head_elsewhere),
       tokens_(backend_, limits.rows),
       spans_(backend_, limits.sequences),
       pages_(backend_, limits.pages),
@@ -29,6 +31,8 @@ Runner::Runner(Model& model, const Cache& cache, const StepLimits& limits, std::
     if (id >= 0) allowed[id] = 1;
   }
   allowed_ = {backend_, allowed};
+  const int blocks = static_cast<int>(cache.layout().layers.size());
+  if (mirror_ != nullptr) mirror_->start(limits, checking.head != nullptr && checking.head->reads(blocks));
 }
 
 size_t Runner::logit_stride() const { return model_.vocabulary() + model_.logit_padding(); }
@@ -43,9 +47,12 @@ const Step& Runner::padded(const Step& step) {
 }
 
 void Runner::launch(const Step& step) {
+  if (mirror_ != nullptr) mirror_->launch(step);
   const Step& sent = padded(step);
   upload(sent);
-  for (const StateCopy& copy : step.copies_before) backend_.queue_copy(copy.to, copy.from, copy.bytes);
+  if (!step.copied_before) {
+    for (const StateCopy& copy : step.copies_before) backend_.queue_copy(copy.to, copy.from, copy.bytes);
+  }
   LayerTaps taps{step.layers, {}, tap_room_, tap_room_bytes_};
   const int sequences = static_cast<int>(sent.spans.size());
   if (sent.replayable()) {
@@ -62,7 +69,7 @@ void Runner::launch(const Step& step) {
   Launched launched{.layers = std::move(taps.outputs)};
   if (step.returns_logits) launched.logits = await(logits_, step.sampled_rows.size() * logit_stride());
   if (!step.scored_rows.empty()) launched.scores = await(scores_, step.scored_rows.size());
-  if (step.head_passes > 0) {
+  if (head_passes_ && step.head_passes > 0) {
     launched.head_passes = step.head_passes;
     launched.drafted = await(head_passes_->drafted(), sent.spans.size() * step.head_passes);
   }
@@ -101,7 +108,8 @@ void Runner::issue(const Step& step, LayerTaps* taps) {
                   .logit_rows_in_order = step.replayable(),
                   .logits = logits_.data(),
                   .taps = taps,
-                  .head = head_follows ? &head_passes_->head() : nullptr},
+                  .head = head_follows ? &head_passes_->head() : nullptr,
+                  .head_elsewhere = head_elsewhere_ && !step.next_tokens.empty()},
                  cache_);
   const kernels::SampleOp sample{logits_.data(), sampling_.data(), allowed_.data(),       samples_.data(),
                                  sampled,        vocabulary,       model_.logit_padding()};
@@ -140,6 +148,7 @@ std::vector<float> Runner::without_padding(std::vector<float> logits) const {
 }
 
 StepResult Runner::collect() {
+  if (mirror_ != nullptr) mirror_->collect();
   Launched oldest = std::move(launched_.front());
   launched_.pop_front();
   const auto arrived = []<class T>(const Awaited<T>& awaited) {
@@ -154,6 +163,7 @@ StepResult Runner::collect() {
   for (size_t index = 0; index < drafted.size(); ++index) {
     result.drafted.push_back(drafted[index % passes * (drafted.size() / passes) + index / passes].token);
   }
+  if (mirror_ != nullptr) mirror_->collected();
   return result;
 }
 

@@ -23,6 +23,7 @@ struct Relaxation {
 struct Checking {
   DraftHead* head = nullptr;
   std::optional<Relaxation> relaxation;
+  bool head_elsewhere = false;  // see ForwardPass
 };
 
 /// Takes steps to the device, through the model and the sampler, and brings their results back.
@@ -75,6 +76,8 @@ class Runner {
   kernels::Backend& backend_;
   Model& model_;
   const Cache& cache_;
+  Mirror* mirror_;  // null if no other rank follows
+  bool head_elsewhere_;
   std::array<Token, 4> bases_{};
   kernels::DeviceArray<Token> tokens_;
   kernels::DeviceArray<kernels::Span> spans_;

@@ -57,7 +57,7 @@ void Step::clear() {
         copies_after);
   blocks = head_passes = 0;
   window = 1;
-  returns_logits = false;
+  returns_logits = copied_before = false;
 }
 
 }  // namespace replisome::engine

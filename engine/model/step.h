@@ -44,6 +44,7 @@ struct Step {
   int head_passes = 0;  // tokens that it then drafts for each sequence, if the step is replayable()
 
   std::vector<StateCopy> copies_before;
+  bool copied_before = false;  // rank 0 has made those already, for its drafter
   std::vector<StateCopy> copies_after;
 
   /// Adds a sequence's next tokens, which may be kernels::drawn_by() the step before. Its state must have pages for

@@ -9,10 +9,12 @@ using kernels::NarrowMatrix;
 using kernels::Summation;
 
 WeightLoader::WeightLoader(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan,
-                           int threads)
+                           int threads, int ranks, int rank)
     : checkpoint_(checkpoint),
       backend_(backend),
       plan_(plan),
+      blueprint_(blueprint_of(checkpoint.architecture())),
+      split_(split_of(blueprint_, ranks, rank)),
       threads_(threads),
       keeps_fp32_(wide_type(checkpoint.architecture(), plan) == kernels::ElementType::kFp32) {}
 
@@ -55,6 +57,12 @@ Product WeightLoader::pack(const FusedWeights<float>& weights) {
 }
 
 NarrowMatrix WeightLoader::narrow(int block, MatrixRole role) {
+  NarrowMatrix whole = read_whole_narrow(block, role);
+  if (split_.ranks() == 1) return whole;
+  return cut(whole, cut_of(blueprint_, share(), block, role));
+}
+
+NarrowMatrix WeightLoader::read_whole_narrow(int block, MatrixRole role) {
   std::optional<NarrowMatrix> matrix =
       checkpoint_.read_narrow(fused_matrix(checkpoint_.architecture(), block, role).name);
   // A released model in Hopper's FP8 is known by its bf16 weights. Any other is known by its codes, so that it is the
@@ -74,7 +82,10 @@ NarrowMatrix WeightLoader::narrow(int block, MatrixRole role) {
 
 Product WeightLoader::product(int block, MatrixRole role) {
   if (plan_.format_of(block, role) == kernels::WeightFormat::kBf16) {
-    return keeps_fp32_ ? pack(read_noted<float>(block, role)) : pack(read_noted<Bf16>(block, role));
+    const auto pack_share = [&](auto whole) {
+      return split_.ranks() == 1 ? pack(whole) : pack(cut(std::move(whole), cut_of(blueprint_, share(), block, role)));
+    };
+    return keeps_fp32_ ? pack_share(read_noted<float>(block, role)) : pack_share(read_noted<Bf16>(block, role));
   }
   NarrowMatrix matrix = narrow(block, role);
   std::optional<float> hopper_input_scale;
@@ -93,18 +104,28 @@ Product WeightLoader::product(int block, MatrixRole role) {
 }
 
 Weights WeightLoader::finish(Weights weights) const {
+  weights.split = split_;
   weights.hash = hash_;
   weights.bytes = bytes_;
   weights.table_bytes = table_bytes_;
   return weights;
 }
 
-Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads) {
-  WeightLoader loader(checkpoint, backend, plan, threads);
+Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
+                     int ranks, int rank) {
+  WeightLoader loader(checkpoint, backend, plan, threads, ranks, rank);
   const Architecture architecture = checkpoint.architecture();
   const auto* llama = std::get_if<LlamaConfig>(&architecture);
   return loader.finish(llama != nullptr ? load_llama_weights(loader, *llama)
                                         : load_evo2_weights(loader, std::get<Evo2Config>(architecture)));
+}
+
+Weights load_ends(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan) {
+  WeightLoader loader(checkpoint, backend, plan, 1);
+  const Architecture architecture = checkpoint.architecture();
+  const auto* llama = std::get_if<LlamaConfig>(&architecture);
+  return loader.finish(llama != nullptr ? load_llama_ends(loader, *llama)
+                                        : load_evo2_ends(loader, loader.read(kEvo2Embedding)));
 }
 
 }  // namespace replisome::engine

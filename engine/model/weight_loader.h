@@ -9,13 +9,16 @@
 
 namespace replisome::engine {
 
-/// Takes a checkpoint's tensors to a device, and keeps the hash and the size of all that it has taken.
+/// Takes a rank's share of a checkpoint's tensors to a device. It keeps the hash of all that it has read, and the size
+/// of what it has taken.
 class WeightLoader {
  public:
-  WeightLoader(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads);
+  WeightLoader(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
+               int ranks = 1, int rank = 0);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const PrecisionPlan& plan() const { return plan_; }
+  const Share& share() const { return split_.own(); }
   int threads() const { return threads_; }
   bool keeps_fp32() const { return keeps_fp32_; }
 
@@ -42,6 +45,24 @@ class WeightLoader {
     return upload(values);
   }
 
+  /// This rank's columns of a [vocabulary][width] table.
+  template <class T>
+  kernels::DeviceArray<T> upload_embedding(const std::vector<T>& table) {
+    const Range columns = share().embedding;
+    if (columns.count == blueprint_.width) return upload_table(table);
+    std::vector<T> own;
+    for (size_t first = columns.first; first < table.size(); first += blueprint_.width) {
+      own.insert(own.end(), &table[first], &table[first] + columns.count);
+    }
+    return upload_table(own);
+  }
+
+  /// This rank's rows of the same shape.
+  template <class T>
+  Product pack_head(std::vector<T> tensor) {
+    return pack(cut(head_weights(std::move(tensor), blueprint_.width), {{share().vocabulary}, {0, blueprint_.width}}));
+  }
+
   Product pack(const FusedWeights<kernels::Bf16>& weights);
   Product pack(const FusedWeights<float>& weights);
   /// In the plan's format.
@@ -55,11 +76,14 @@ class WeightLoader {
  private:
   template <class T>
   FusedWeights<T> read_noted(int block, MatrixRole role);
+  kernels::NarrowMatrix read_whole_narrow(int block, MatrixRole role);
   Product counted(std::unique_ptr<kernels::Matrix> matrix);
 
   const Checkpoint& checkpoint_;
   kernels::Backend& backend_;
   const PrecisionPlan& plan_;
+  Blueprint blueprint_;
+  Split split_;
   int threads_;
   bool keeps_fp32_;
   uint64_t hash_ = 0;
@@ -67,8 +91,12 @@ class WeightLoader {
   size_t table_bytes_ = 0;
 };
 
+constexpr const char* kEvo2Embedding = "embedding_layer.weight";
+
 Weights load_evo2_weights(WeightLoader& loader, const Evo2Config& config);
 Weights load_llama_weights(WeightLoader& loader, const LlamaConfig& config);
+Weights load_llama_ends(WeightLoader& loader, const LlamaConfig& config);
+Weights load_evo2_ends(WeightLoader& loader, const std::vector<kernels::Bf16>& embedding);
 
 /// Padded to the kernels' head size. It notes the rest of the config too.
 kernels::DeviceArray<float> load_llama_frequencies(WeightLoader& loader, const LlamaConfig& config);

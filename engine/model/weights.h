@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/model/precision_plan.h"
+#include "engine/model/split.h"
 #include "kernels/device_array.h"
 
 namespace replisome::engine {
@@ -31,7 +32,7 @@ struct BlockWeights {
   kernels::DeviceArray<float> pre_norm;
   /// These two stand in for the projection of a block 0 in Hopper's FP8, which has no matrix.
   kernels::DeviceArray<kernels::Bf16> pre_norm_table;    // [token][width]
-  kernels::DeviceArray<kernels::Bf16> projection_table;  // [token][3 * width]
+  kernels::DeviceArray<kernels::Bf16> projection_table;  // [token][3 * channels]
   FilterWeights filter;
   kernels::DeviceArray<float> frequencies;
   kernels::DeviceArray<kernels::Bf16> output_bias;  // empty in a Llama
@@ -41,19 +42,26 @@ struct BlockWeights {
   const Product& operator[](MatrixRole role) const { return products[static_cast<size_t>(role)]; }
 };
 
+/// A rank's share of a model's. Norms and biases are whole.
 struct Weights {
+  Split split;
   kernels::DeviceArray<kernels::Bf16> embedding;
   kernels::DeviceArray<float> fp32_embedding;  // in its place, for a Llama in fp32
   std::vector<BlockWeights> blocks;
   kernels::DeviceArray<float> norm;
   Product head;
 
-  uint64_t hash = 0;  // of the shape, every value and the FP8 mode, whatever the file's form and the device
+  uint64_t hash = 0;  // of the shape, every value and the FP8 mode, whatever the file, device and split
   size_t bytes = 0;
   size_t table_bytes = 0;  // of `bytes`, those of which a step reads only its tokens' rows
 };
 
-/// Holds one fused matrix at a time beside the packed weights. Throws InputError.
-Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads);
+/// Holds one fused matrix at a time beside the packed weights. A rank reads each whole, since the hash and a narrow
+/// format's scales are the whole model's, and keeps its share. Throws InputError.
+Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
+                     int ranks = 1, int rank = 0);
+
+/// The embedding and the output head alone, whole.
+Weights load_ends(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan);
 
 }  // namespace replisome::engine

@@ -14,6 +14,7 @@ EngineOptions in_bf16(EngineOptions options) {
   options.fp8_layers = options.fp4_layers = std::nullopt;
   options.fp8_recipe.reset();
   options.kv_precision.reset();
+  options.tensor_parallel = 1;
   return options;
 }
 

@@ -95,7 +95,7 @@ void Speculator::draft(std::span<const BatchEntry> batch, Step& step, Clock::tim
   if (reach && launched_.empty()) most = settings_.has_head ? longest_draft(sequences) : *reach;
   list_requests(batch, most);
   for (const StateCopy& copy : step.copies_before) backend_.queue_copy(copy.to, copy.from, copy.bytes);
-  step.copies_before.clear();
+  step.copied_before = true;
   drafter_->draft(requests_);
 
   const int checked = most > 0 ? choose_drafts(batch) : 0;

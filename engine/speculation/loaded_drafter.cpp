@@ -111,9 +111,9 @@ size_t LoadedDrafter::spare_slot_bytes() const {
   return layout_ ? layout_->slot_bytes * std::min(limits_.sequences, limits_.checked_rows) : 0;
 }
 
-size_t LoadedDrafter::memory_bytes() const {
+size_t LoadedDrafter::memory_bytes(const Share& share) const {
   const size_t hyena_blocks = target_.block_count() - target_.attention_blocks();
-  const size_t kept_projections = sizeof(float) * hyena_blocks * limits_.checked_rows * 3 * target_.width;
+  const size_t kept_projections = sizeof(float) * hyena_blocks * limits_.checked_rows * 3 * share.channels.count;
   return weight_bytes_ + spare_slot_bytes() + kept_projections;
 }
 

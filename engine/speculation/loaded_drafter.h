@@ -26,12 +26,14 @@ class LoadedDrafter {
 
   /// Adds its part of each slot and page.
   void add_state_to(StateLayout& layout) const;
-  /// Of its weights and its working memory.
-  size_t memory_bytes() const;
+  /// Of its weights and its working memory, on a rank with this share of the target.
+  size_t memory_bytes(const Share& share) const;
   /// Adds the kernels that it needs.
   void add_to(kernels::check::Features& features) const;
 
-  /// `weights` are the target's.
+  /// Whether it uses the target's embedding and output head, whole.
+  bool shares_ends() const { return head_plan_.has_value(); }
+  /// `weights` are the target's, or those ends.
   void load(kernels::Backend& backend, const Weights& weights, int threads);
   /// Its name, and what else it changes.
   void add_to(ModelInfo& info) const;

@@ -17,10 +17,11 @@ CacheSize divide_cache(const StateLayout& layout, size_t bytes, int max_slots, i
 }
 
 Cache::Cache(kernels::Backend& backend, StateLayout layout, CacheSize size, std::function<void()> on_return,
-             bool poison)
+             bool poison, std::unique_ptr<Mirror> mirror)
     : backend_(backend),
       layout_(std::move(layout)),
       poison_(poison),
+      mirror_(std::move(mirror)),
       slot_memory_(backend.allocate(layout_.slot_bytes * size.slots)),
       page_memory_(backend.allocate(layout_.page_bytes * size.pages)),
       slots_(size.slots, on_return),
@@ -56,14 +57,10 @@ std::span<std::byte> Cache::drafters_part(const Lease& slot) const {
   return std::span(slots[*slot], layout_.slot_bytes).last(layout_.drafter->slot_bytes);
 }
 
-StateCopy Cache::slot_copy(const Lease& to, const Lease& from) const {
-  const kernels::StateView slots{slot_memory_.get(), layout_.slot_bytes};
-  return {slots[*to], slots[*from], layout_.slot_bytes};
-}
-
-StateCopy Cache::page_copy(const Lease& to, const Lease& from) const {
-  const kernels::StateView pages{page_memory_.get(), layout_.page_bytes};
-  return {pages[*to], pages[*from], layout_.page_bytes};
+StateCopy Cache::copy_of(Rooms rooms) const {
+  const kernels::StateView all = rooms.pages ? kernels::StateView{page_memory_.get(), layout_.page_bytes}
+                                             : kernels::StateView{slot_memory_.get(), layout_.slot_bytes};
+  return {all[rooms.to], all[rooms.from], all.stride_bytes, rooms};
 }
 
 Lease Cache::take(Pool& pool, kernels::StateView memory) {

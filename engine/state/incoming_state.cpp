@@ -98,7 +98,7 @@ void IncomingState::write(const PieceHeader& header, std::span<const std::byte> 
     throw StateError(fmt::format("this prompt's state has no place for {} ({} tokens from position {})",
                                  describe(header.state), header.tokens, header.first_token));
   }
-  if (const size_t size = piece_bytes(cache_.layout(), header); bytes.size() != size) {
+  if (const size_t size = piece_bytes(cache_.whole_layout(), header); bytes.size() != size) {
     throw StateError(fmt::format("{} came as {} bytes, not {}", describe(header.state), bytes.size(), size));
   }
   if (has_nan_code(cache_.layout(), header, bytes)) {

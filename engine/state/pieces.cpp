@@ -87,6 +87,11 @@ const Lease& lease_of(const SequenceState& state, const PieceHeader& piece) {
 
 bool is_full_page(const PieceHeader& piece) { return is_paged(piece.state.kind) && piece.tokens == kPageTokens; }
 
+/// A drafter's state is on rank 0 alone.
+bool is_split(const Cache& cache, const PieceHeader& piece) {
+  return cache.mirror() != nullptr && piece.state.layer < cache.layout().layers.size();
+}
+
 }  // namespace
 
 std::vector<LayerState> layer_states(const StateLayout& layout, bool with_drafter) {
@@ -161,14 +166,28 @@ std::string describe(const LayerState& state) {
 }
 
 StatePiece read_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece) {
+  const Lease& room = lease_of(state, piece);
+  StatePiece own = read_share(cache, room, piece);
+  if (!is_split(cache, piece)) return own;
+  const auto whole = std::make_shared<std::vector<std::byte>>(cache.mirror()->join(*room, piece, own.bytes));
+  return {piece, *whole, whole};
+}
+
+void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
+                 std::span<const std::byte> bytes) {
+  const Lease& room = lease_of(state, piece);
+  if (!is_split(cache, piece)) return write_share(cache, room, piece, bytes);
+  write_share(cache, room, piece, cache.mirror()->deal(*room, piece, bytes));
+}
+
+StatePiece read_share(const Cache& cache, const Lease& room, const PieceHeader& piece) {
   const PieceShape shape = shape_of(cache.layout(), piece);
-  const Lease& lease = lease_of(state, piece);
-  const auto view = cache.backend().host_view(cache.view(layer_of(cache.layout(), piece.state.layer))[*lease],
+  const auto view = cache.backend().host_view(cache.view(layer_of(cache.layout(), piece.state.layer))[*room],
                                               shape.blocks * shape.block_stride);
   const size_t size = piece_bytes(cache.layout(), piece);
   if (is_full_page(piece)) {
     return {
-        piece, {view.get(), size}, std::make_shared<std::pair<Lease, std::shared_ptr<const std::byte>>>(lease, view)};
+        piece, {view.get(), size}, std::make_shared<std::pair<Lease, std::shared_ptr<const std::byte>>>(room, view)};
   }
 
   const auto wire = std::make_shared<std::vector<std::byte>>(size);
@@ -181,11 +200,9 @@ StatePiece read_piece(const Cache& cache, const SequenceState& state, const Piec
   return {piece, *wire, wire};
 }
 
-void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
-                 std::span<const std::byte> bytes) {
+void write_share(const Cache& cache, const Lease& room, const PieceHeader& piece, std::span<const std::byte> bytes) {
   const PieceShape shape = shape_of(cache.layout(), piece);
-  std::byte* const first =
-      cache.view(layer_of(cache.layout(), piece.state.layer))[*lease_of(state, piece)] + shape.offset;
+  std::byte* const first = cache.view(layer_of(cache.layout(), piece.state.layer))[*room] + shape.offset;
   if (is_full_page(piece)) return cache.backend().upload(first, bytes);
   const kernels::Blocks blocks{shape.blocks, shape.block_stride};
   if (piece.state.kind == StateKind::kKeysAndValues) return cache.backend().upload(first, bytes, blocks);

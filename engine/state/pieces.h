@@ -35,4 +35,9 @@ StatePiece read_piece(const Cache& cache, const SequenceState& state, const Piec
 void write_piece(const Cache& cache, const SequenceState& state, const PieceHeader& piece,
                  std::span<const std::byte> bytes);
 
+/// The same for one rank's share of a piece, which is that of a model with only its channels and heads. `room` is the
+/// slot or the page.
+StatePiece read_share(const Cache& cache, const Lease& room, const PieceHeader& piece);
+void write_share(const Cache& cache, const Lease& room, const PieceHeader& piece, std::span<const std::byte> bytes);
+
 }  // namespace replisome::engine

@@ -1,4 +1,5 @@
 add_subdirectory(checkpoint)
+add_subdirectory(ranks)
 add_subdirectory(speculation)
 add_subdirectory(text)
 

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+
+#include "engine/ranks/team.h"
+
+// Signs of life, in memory that a worker's processes share.
+namespace replisome::engine {
+
+constexpr std::chrono::milliseconds kBeat{50};
+
+struct Vitals {
+  std::atomic<uint64_t> beats;
+  std::atomic<uint64_t> progress;
+  // Written before it exits.
+  std::array<char, 2048> last_words;
+  bool bad_input;
+};
+
+struct Board {
+  int leader_pid;
+  std::array<Vitals, kernels::kMostRanks> ranks;
+};
+
+/// `descriptor` is a file of zeros at first.
+std::shared_ptr<Board> map_board(int descriptor);
+
+class Pulse {
+ public:
+  explicit Pulse(Vitals& own) : own_(own) {}
+
+  void beat();
+  Pledge watch(const kernels::Backend& backend);
+
+ private:
+  Vitals& own_;
+  std::mutex mutex_;
+  const kernels::Backend* backend_ = nullptr;
+};
+
+/// Counts its watcher's own beats and not the time, so that a worker which is suspended as a whole goes on afterwards.
+class Stillness {
+ public:
+  /// Called once a beat.
+  bool outlasts(std::chrono::milliseconds patience, uint64_t count) {
+    beats_ = count == count_ ? beats_ + 1 : 0;
+    count_ = count;
+    return beats_ * kBeat >= patience;
+  }
+
+ private:
+  uint64_t count_ = 0;
+  int64_t beats_ = 0;
+};
+
+}  // namespace replisome::engine

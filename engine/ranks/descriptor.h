@@ -1,0 +1,31 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <system_error>
+#include <utility>
+
+namespace replisome::engine {
+
+/// Of a system call that returns -1 and sets errno.
+inline int checked_call(int result, const char* what) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), what);
+  return result;
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+}  // namespace replisome::engine

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "engine/device.h"
+#include "engine/model/split.h"
+#include "engine/ranks/supervisor.h"
+
+namespace replisome::engine {
+
+/// Rank 0's hold on the other ranks, which load the same model as soon as it is made.
+class Leader final : public Team {
+ public:
+  Leader(const EngineOptions& options, const DeviceChoice& device);
+
+  int rank() const override { return 0; }
+  std::vector<RankReport> compare(const RankReport& own) override;
+  Pledge watch(const kernels::Backend& backend) override { return supervisor_.pulse().watch(backend); }
+  Pledge expect_start() override { return supervisor_.expect_start(); }
+  std::string failure() const override { return supervisor_.failure(); }
+
+  std::vector<int> pids() const;
+  /// Throws the failure, if there is one.
+  void check() const { supervisor_.check(); }
+  /// Kills them. The first reason counts.
+  void give_up(const std::string& reason) { supervisor_.give_up(reason); }
+
+  struct Twins {
+    Split split;
+    StateLayout whole_layout;
+    CacheSize size;
+    const kernels::Collective* collective = nullptr;
+  };
+  /// The mirrors' steps are for one thread at a time.
+  std::unique_ptr<Mirror> mirror(Twins twins);
+
+ private:
+  class RankMirror;
+
+  /// Does `talk`, and turns a closed link into its cause.
+  template <class Talk>
+  auto talking(const Talk& talk) {
+    supervisor_.check();
+    try {
+      return talk();
+    } catch (const ChannelClosed& error) {
+      supervisor_.explain(error);
+    }
+  }
+  void order(const Outgoing& message);
+
+  Supervisor supervisor_;
+  int32_t mirrors_ = 0;
+  std::atomic<uint64_t> collects_ = 0;
+  std::mutex state_links_;
+};
+
+}  // namespace replisome::engine
