@@ -14,6 +14,7 @@
 #include "kernels/cuda/linear/linear.h"
 #include "kernels/cuda/milestones.h"
 #include "kernels/cuda/parts.h"
+#include "kernels/cuda/nccl/collective.h"
 #include "kernels/cuda/sampler/sampler.h"
 #include "kernels/cuda/scorer.h"
 
@@ -90,6 +91,10 @@ class CudaBackend final : public Backend {
   }
 
   void forget_steps(const void* issuer) override { graphs_.forget(issuer); }
+
+  std::unique_ptr<Collective> open_collective(const CollectiveOptions& options) override {
+    return open_nccl_collective(context_, copies_, graphs_, options);
+  }
 
   void feed(const FeedOp& op) override { run_feed(context_, op); }
   void gather(const GatherOp& op) override { run_gather(context_, op); }

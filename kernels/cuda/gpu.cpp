@@ -8,10 +8,10 @@ namespace {
 
 std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }
 
-void require_a_device() {
+int count_devices() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return;
+  if (status == cudaSuccess && count > 0) return count;
   int driver = 0;  // stays 0 without one
   cudaDriverGetVersion(&driver);
   if (driver == 0) throw NoGpu("no NVIDIA driver is installed");
@@ -28,11 +28,11 @@ void require_a_device() {
 }  // namespace
 
 Gpu open_gpu() {
-  require_a_device();
+  const int visible = count_devices();
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, 0), "cudaGetDeviceProperties");
   Gpu gpu{properties.name, 10 * properties.major + properties.minor, properties.multiProcessorCount,
-          properties.totalGlobalMem};
+          properties.totalGlobalMem, visible};
   if (gpu.capability < 80) {
     throw NoGpu(fmt::format("{} is sm_{}, and bf16 needs sm_80 or later", gpu.name, gpu.capability));
   }

@@ -15,6 +15,7 @@ class Graphs {
   /// The first step of a shape runs as it is, which lets its operations allocate and choose; it is then recorded.
   void run(const StepShape& shape, const std::function<void()>& operations);
   void forget(const void* issuer);
+  void forget_all() { graphs_.clear(); }
 
   /// Four sizes for each doubling, so that padding is at most a quarter of the work. The sizes at which a product
   /// changes its kernel, the powers of two, are among them.

@@ -20,7 +20,7 @@ set_target_properties(replisome_cuda_module PROPERTIES
   OUTPUT_NAME cuda
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/replisome
   BUILD_WITH_INSTALL_RPATH ON
-  INSTALL_RPATH "${cublas_folder};${cufft_folder}")
+  INSTALL_RPATH "${cublas_folder};${cufft_folder};${nccl_folder}")
 install(TARGETS replisome_cuda_module DESTINATION lib/replisome)
 
 # Unlike an object library, this makes a program that links it wait for the module.

@@ -9,6 +9,9 @@ set(device_options -g1 -fno-strict-aliasing -Wno-unknown-pragmas -fsanitize=addr
                    -fno-sanitize-recover=all --param=asan-stack=0 -Wno-unused-command-line-argument)
 target_compile_options(replisome_cuda_on_host PRIVATE ${device_options})
 target_link_options(replisome_cuda_on_host PUBLIC -fsanitize=address,alignment,bounds)
+# The back end looks NCCL's functions up by name. An empty file name makes dlopen take the program itself.
+target_compile_definitions(replisome_cuda_on_host PRIVATE REPLISOME_NCCL_FILE="")
+target_link_options(replisome_cuda_on_host PUBLIC LINKER:--export-dynamic-symbol=nccl*)
 # Most of the time is spent in these, which check the addresses that kernels give them.
 set_source_files_properties(block.cpp fiber.cpp tensor_core.cpp warp_operations.cpp
                             PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

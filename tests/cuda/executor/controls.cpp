@@ -1,6 +1,9 @@
 #include "tests/cuda/executor/controls.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <numeric>
+#include <sstream>
 #include <stdexcept>
 
 #include "tests/cuda/executor/device.h"
@@ -42,6 +45,24 @@ Settings settings_from_environment() {
   return settings;
 }
 
+std::vector<int> visible_devices() {
+  const char* count = setting_named("DEVICES");
+  if (count == nullptr) return {0};
+  std::vector<int> all(std::stoi(count));
+  std::iota(all.begin(), all.end(), 0);
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (list == nullptr) return all;
+
+  // As in CUDA, the list ends before an entry that names no GPU, and one that names a GPU twice leaves none.
+  std::vector<int> visible;
+  std::istringstream entries(list);
+  for (int number = 0; entries >> number && std::ranges::count(all, number) > 0; entries.ignore()) {
+    if (std::ranges::count(visible, number) > 0) return {};
+    visible.push_back(number);
+  }
+  return visible;
+}
+
 void reset(const Settings& settings) {
   Device& gpu = device();
   const std::lock_guard lock(gpu.mutex);
@@ -54,6 +75,7 @@ void reset(const Settings& settings) {
   gpu.counters = {};
   gpu.barriers.clear();
   gpu.raised_shared_bytes.clear();
+  set_link_down(false);
   cudaGetLastError();
 }
 

@@ -45,10 +45,16 @@ struct Settings {
   int64_t fault_at_launch = 0;             // FAULT_AT_LAUNCH: as fail_at_launch(), if not 0
   std::string fault_file;                  // FAULT_FILE: the device fails at the first launch or wait after it appears
   std::optional<BarrierSite> skipped_barrier;
+  int nccl_version = 22809;
+  bool garbles_collectives = false;  // the last value of each one's result is wrong
 };
 
 /// The defaults, but for what the environment sets. The executor starts with these.
 Settings settings_from_environment();
+
+/// The GPUs that this process sees, by their numbers on the machine. There is one, unless REPLISOME_EXECUTOR_DEVICES
+/// gives a count, from which CUDA_VISIBLE_DEVICES then picks. Both are read at each call. Only the first can be used.
+std::vector<int> visible_devices();
 
 /// Finishes queued work, clears any fault and the counters, and takes the settings. Memory and handles stay valid.
 void reset(const Settings& settings = settings_from_environment());
@@ -64,6 +70,8 @@ struct Pretend {
 void fail_now();
 /// The same when the nth launch from now runs, 1 being the next. Kernels, library calls and graphs each count once.
 void fail_at_launch(int64_t nth);
+/// While it is down, NCCL's communicators report a remote error. Their waits go on until they are aborted.
+void set_link_down(bool down);
 
 struct CopiedBytes {
   size_t to_device = 0;
@@ -85,6 +93,8 @@ struct Counters {
   int64_t launches = 0;  // of kernels and library calls, outside graphs
   int64_t graph_launches = 0;
   int64_t captures = 0;
+  int64_t all_reduces = 0;  // these two are counted when they run, in graphs too
+  int64_t all_gathers = 0;
   int64_t allocations = 0;
   int64_t pinned_allocations = 0;
   std::vector<HostWait> host_waits;

@@ -106,13 +106,16 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  return runtime_call(
-      __func__, [&] { *count = 1; }, Needs::kDriver);
+  const auto answer = [&] {
+    *count = static_cast<int>(visible_devices().size());
+    if (*count == 0) throw Refusal{cudaErrorNoDevice};
+  };
+  return runtime_call(__func__, answer, Needs::kDriver);
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int ordinal) {
   const auto describe = [&] {
-    require(ordinal == 0, cudaErrorInvalidDevice, "there is one device");
+    require(ordinal == 0, cudaErrorInvalidDevice, "a process uses only its first device");
     const Settings& settings = device().settings;
     *prop = {"host executor",          settings.memory_bytes,    settings.capability / 10,
              settings.capability % 10, settings.multiprocessors, most_shared_bytes()};
@@ -122,7 +125,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int ordinal) {
 
 cudaError_t cudaSetDevice(int ordinal) {
   return runtime_call(__func__, [&] {
-    require(ordinal == 0, cudaErrorInvalidDevice, "there is one device");
+    require(ordinal == 0, cudaErrorInvalidDevice, "a process uses only its first device");
     if (device().settings.free_bytes == 0) throw Refusal{cudaErrorMemoryAllocation};  // no room for a context
   });
 }

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <random>
@@ -14,7 +15,8 @@ namespace replisome::executor {
 
 struct Device {
   /// Held through every call of the runtime, and so while any work runs.
-  std::recursive_mutex mutex;
+  std::recursive_timed_mutex mutex;
+  std::atomic<bool> waits_for_ranks = false;  // the work that holds the mutex does
   Settings settings = settings_from_environment();
   std::mt19937_64 random{settings.seed};
   cudaError_t failure = cudaSuccess;

@@ -118,6 +118,14 @@ void submit(cudaStream_t stream, Work work) {
   let_time_pass();
 }
 
+void run_stream_while(cudaStream_t stream, const std::function<bool()>& wanted) {
+  const std::lock_guard lock(device().mutex);
+  for (const auto& queue : all_queues()) {
+    if (queue.get() != reinterpret_cast<Queue*>(stream)) continue;
+    while (!queue->waiting.empty() && wanted()) run_until(*queue, queue->items_done() + 1);
+  }
+}
+
 void finish_all_streams() {
   auto& queues = all_queues();
   const size_t start = device().random() % queues.size();
@@ -213,6 +221,11 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   constexpr int kPatience = 1000;  // so that a loop that polls ends
+  // A query never waits for another rank, which may be lost.
+  std::unique_lock lock(device().mutex, std::defer_lock);
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(10))) {
+    if (device().waits_for_ranks) return cudaErrorNotReady;
+  }
   cudaError_t answer = cudaSuccess;
   const cudaError_t status = runtime_call(__func__, [&] {
     const Mark& mark = mark_of(event);

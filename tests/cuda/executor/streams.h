@@ -69,6 +69,8 @@ std::vector<std::shared_ptr<Queue>>& all_queues();
 std::shared_ptr<Queue> queue_of(cudaStream_t stream);
 
 void submit(cudaStream_t stream, Work work);
+/// Runs one item after another, while there are any. This one takes the device's mutex itself.
+void run_stream_while(cudaStream_t stream, const std::function<bool()>& wanted);
 void finish_all_streams();
 /// The same as the host's wait, as cudaFree makes it.
 void wait_for_all_streams();

@@ -1,0 +1,10 @@
+#include "kernels/cuda/nccl/collective.h"
+
+namespace replisome::kernels::cuda {
+
+std::unique_ptr<Collective> open_nccl_collective(const Context& /*context*/, Copies& /*copies*/, Graphs& /*graphs*/,
+                                                 const CollectiveOptions& /*options*/) {
+  throw NoGpu("a split needs NCCL, and this program was built without it; run `make cuda-toolkit`, then build again");
+}
+
+}  // namespace replisome::kernels::cuda
