@@ -27,6 +27,18 @@ if(NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::cufft)
   return()
 endif()
 
+# NCCL is opened at run time, so the build needs only its header. The library's folder is a place to look for it.
+include(${CMAKE_CURRENT_LIST_DIR}/Nccl.cmake)
+if(nccl_include)
+  cmake_path(GET nccl_include PARENT_PATH nccl_root)
+  find_library(nccl_library libnccl.so.2 HINTS ${nccl_root}/lib64 ${nccl_root}/lib NO_CACHE)
+else()
+  message(NOTICE "Building without splits over GPUs: NCCL 2.28 or later was not found. `make cuda-toolkit` installs it.")
+endif()
+if(nccl_library)
+  cmake_path(GET nccl_library PARENT_PATH nccl_folder)
+endif()
+
 # CMake 3.25.1 does not know that nvcc has C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

@@ -43,3 +43,9 @@ while read -r library; do
     *) package_of "$library" ;;
   esac
 done <<<"$libraries" | sort --unique >"$folder/packages"
+
+# A split opens NCCL at run time, from the module's search path.
+[[ -f $module ]] || exit 0
+for place in $(objdump --private-headers "$module" | awk '$1 ~ /^R(UN)?PATH$/ { gsub(":", " ", $2); print $2 }'); do
+  [[ ! -f $place/libnccl.so.2 ]] || cp --dereference "$place/libnccl.so.2" "${module%/*}"
+done

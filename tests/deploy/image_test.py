@@ -61,4 +61,5 @@ def test_the_staged_files_run_and_name_their_packages(tmp_path):
     assert not (tmp_path / "files/include").exists()
     if (BUILD / "lib/replisome/cuda.so").exists():
         names = {file.name.split(".")[0] for file in (tmp_path / "files/lib/replisome").iterdir()}
-        assert names == {"cuda", "libcublasLt", "libcufft", "libnvJitLink"}
+        opens_nccl = b"ncclAllReduce" in (BUILD / "lib/replisome/cuda.so").read_bytes()
+        assert names == {"cuda", "libcublasLt", "libcufft", "libnvJitLink"} | ({"libnccl"} if opens_nccl else set())

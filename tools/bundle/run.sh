@@ -51,16 +51,24 @@ export REPLISOME_FIXTURES=$unpacked/tests/fixtures
 cuda_folders() {
   local prefix
   printf '%s\n' {"${CUDA_HOME:-}",/usr/local/cuda,/usr/local/cuda-13*}/lib{64,}
-  timeout 5 python3 -c 'import nvidia; [print(p + "/cu13/lib") for p in nvidia.__path__]' 2>/dev/null
+  timeout 5 python3 -c 'import nvidia; [print(p + "/cu13/lib", p + "/nccl/lib", sep="\n") for p in nvidia.__path__]' 2>/dev/null
   for prefix in "${VIRTUAL_ENV:-}" "${CONDA_PREFIX:-}" "$PWD"/{.venv,venv} /usr{,/local} /opt/* /{.,}venv \
     ~/{*,.local,.venv,.pyenv/versions/*}; do
-    printf '%s\n' "$prefix"/lib "$prefix"/lib/python3*/{site,dist}-packages/nvidia/cu13/lib
+    printf '%s\n' "$prefix"/lib "$prefix"/lib/python3*/{site,dist}-packages/nvidia/{cu13,nccl}/lib
   done
 }
 
 library_path=${LD_LIBRARY_PATH:-}
-for library in libcublasLt.so.13 libcufft.so.12; do
-  [[ $(LD_LIBRARY_PATH=$library_path ldd "$unpacked/lib/replisome/cuda.so" 2>&1) == *"$library => not found"* ]] || continue
+
+is_unknown() {
+  case $1 in
+    libnccl.*) [[ $(/sbin/ldconfig -p 2>&1) != *"$1"* ]] ;; # opened at run time, so ldd cannot tell
+    *) [[ $(LD_LIBRARY_PATH=$library_path ldd "$unpacked/lib/replisome/cuda.so" 2>&1) == *"$1 => not found"* ]] ;;
+  esac
+}
+
+for library in libcublasLt.so.13 libcufft.so.12 libnccl.so.2; do
+  is_unknown "$library" || continue
   while read -r folder; do
     [[ -f $folder/$library ]] && library_path=${library_path:+$library_path:}$folder && break
   done < <(cuda_folders)
