@@ -13,8 +13,8 @@
 #include "kernels/cuda/hyena/hyena.h"
 #include "kernels/cuda/linear/linear.h"
 #include "kernels/cuda/milestones.h"
-#include "kernels/cuda/parts.h"
 #include "kernels/cuda/nccl/collective.h"
+#include "kernels/cuda/parts.h"
 #include "kernels/cuda/sampler/sampler.h"
 #include "kernels/cuda/scorer.h"
 
