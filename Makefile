@@ -2,8 +2,9 @@
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 60
+PREFIX ?= /usr/local
 
-.PHONY: build bundle cuda-toolkit demo test test-full fuzz lint format
+.PHONY: build install package bundle cuda-toolkit demo test test-full fuzz lint format
 .NOTPARALLEL:
 
 # A new build folder starts without the tests, so that the program needs none of their packages.
@@ -12,6 +13,17 @@ build:
 	@test -f build/build.ninja || cmake --preset default -DBUILD_TESTING=OFF $(CMAKE_FLAGS)
 	@$(if $(CMAKE_FLAGS),cmake -B build $(CMAKE_FLAGS))
 	cmake --build --preset default -j $(JOBS) --target replisome
+
+# Both write CMake's list of installed files, which `sudo make install` leaves as root's.
+# Both make folders under the umask, and every user must be able to enter them.
+install: build
+	@rm -f build/install_manifest.txt
+	umask 022 && cmake --install build --prefix "$(PREFIX)"
+
+package: build
+	@tools/setup.sh package
+	@rm -f build/install_manifest.txt
+	umask 022 && cpack --config build/CPackConfig.cmake
 
 # An existing build folder looks for the toolkit again.
 cuda-toolkit:
@@ -38,6 +50,7 @@ test:
 	ctest --preset default -j $(JOBS)
 
 test-full: test fuzz
+	@tools/setup.sh package
 	ctest --preset slow -j $(JOBS)
 	cmake --preset sanitize
 	cmake --build --preset sanitize -j $(JOBS)

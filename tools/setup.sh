@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that the named groups still lack. It removes nothing.
-# usage: tools/setup.sh [build] [demo] [test] [fuzz] [lint] [bundle] [cuda-toolkit]
+# usage: tools/setup.sh [build] [demo] [test] [fuzz] [lint] [bundle] [package] [cuda-toolkit]
 set -euo pipefail
 
 declare -A groups=(
@@ -13,6 +13,7 @@ declare -A groups=(
   [fuzz]="clang-14 libclang-rt-14-dev llvm-14 libgtest-dev libgmock-dev"
   [lint]="clang-format-14 clang-tidy-14 shellcheck git jq python3-venv ca-certificates"
   [bundle]="binutils patchelf"
+  [package]="dpkg-dev"
   [cuda-toolkit]="python3-venv ca-certificates"
 )
 
