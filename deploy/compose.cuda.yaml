@@ -1,4 +1,4 @@
-# A GPU for each worker: docker compose -f deploy/compose.yaml -f deploy/compose.cuda.yaml up --build
+# GPUs for each worker: docker compose -f deploy/compose.yaml -f deploy/compose.cuda.yaml up --build
 services:
   keys:
     image: &image replisome:0.1.0-cuda
@@ -21,10 +21,14 @@ services:
       - --draft=${REPLISOME_DRAFT:-none}
       - --device=cuda
       - --deterministic
-    deploy:
+      - --tensor-parallel=${REPLISOME_PREFILL_RANKS:-1}
+    environment: {CUDA_DEVICE_ORDER: PCI_BUS_ID, CUDA_VISIBLE_DEVICES: "${REPLISOME_PREFILL_GPU:-0}"}
+    shm_size: &shared-memory 1gb  # for NCCL
+    # A variable cannot fill a list of device_ids, so each worker sees all GPUs, and CUDA leaves it its own.
+    deploy: &all-gpus
       resources:
         reservations:
-          devices: [{driver: nvidia, capabilities: [gpu], device_ids: ["${REPLISOME_PREFILL_GPU:-0}"]}]
+          devices: [{driver: nvidia, capabilities: [gpu], count: all}]
 
   decode:
     image: *image
@@ -40,7 +44,7 @@ services:
       - --draft=${REPLISOME_DRAFT:-none}
       - --device=cuda
       - --deterministic
-    deploy:
-      resources:
-        reservations:
-          devices: [{driver: nvidia, capabilities: [gpu], device_ids: ["${REPLISOME_DECODE_GPU:-1}"]}]
+      - --tensor-parallel=${REPLISOME_DECODE_RANKS:-1}
+    environment: {CUDA_DEVICE_ORDER: PCI_BUS_ID, CUDA_VISIBLE_DEVICES: "${REPLISOME_DECODE_GPU:-1}"}
+    shm_size: *shared-memory
+    deploy: *all-gpus

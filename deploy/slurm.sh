@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# A cluster for the length of a Slurm job: one GPU a task, and the coordinator beside the first. See docs/deploy.md.
+# A cluster for the length of a Slurm job: one worker a task, and the coordinator beside the first. See docs/deploy.md.
 # usage: sbatch [--ntasks=N] deploy/slurm.sh IMAGE.sif KEY_FILE [OPTIONS OF THE WORKERS...]
+# To split each worker over G GPUs, give sbatch --gpus-per-task=G and the workers --tensor-parallel G.
 #SBATCH --job-name=replisome
 #SBATCH --ntasks=2
 #SBATCH --gpus-per-task=1

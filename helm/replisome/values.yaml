@@ -14,7 +14,7 @@ image:
 
 # Where the workers run the model: cuda or cpu.
 device: cuda
-# With cuda, each worker asks for one of this resource, and tolerates the taint of that name.
+# With cuda, each worker asks for its tensorParallel of this resource, and tolerates the taint of that name.
 gpu:
   resource: nvidia.com/gpu
   runtimeClassName: ""
@@ -99,7 +99,7 @@ service:
   httpPort: 8000
   annotations: {}
 
-# The three roles take the same keys, but for cacheSize, which only workers have.
+# The three roles take the same keys, but for cacheSize, tensorParallel and sharedMemory, which only workers have.
 coordinator:
   replicas: 2
   resources:
@@ -163,6 +163,11 @@ prefill:
   extraArgs: []
   # Room for the sequences' state, such as 20GiB. Empty: what the device has free.
   cacheSize: ""
+  # The ranks that a worker's model is split over: GPUs of one node, or with device cpu, processes that share its cores.
+  tensorParallel: 1
+  # The size of /dev/shm for a worker with several GPUs, which NCCL needs. What is used counts as the pod's memory.
+  # Empty: the container's own, or one of extraVolumes.
+  sharedMemory: 1Gi
 
 decode:
   replicas: 2
@@ -192,6 +197,8 @@ decode:
   extraEnv: []
   extraArgs: []
   cacheSize: ""
+  tensorParallel: 1
+  sharedMemory: 1Gi
 
 # What scales the roles whose autoscaling is enabled.
 autoscaler:

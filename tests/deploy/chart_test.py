@@ -42,6 +42,14 @@ def test_the_chart_and_compose_name_the_programs_version():
         ("decode.replicas", -1, "/decode/replicas"),
         ("decode.cacheSize", "2Gi", "/decode/cacheSize"),
         ("decode.resources.limits.memory", "16GB", "/decode/resources/limits/memory"),
+        ("coordinator.tensorParallel", 2, "'tensorParallel' not allowed"),
+        ("decode.tensorParallel", 0, "/decode/tensorParallel"),
+        ("prefill.sharedMemory", "1GiB", "/prefill/sharedMemory"),
+        (
+            "decode",
+            {"tensorParallel": 4, "resources": {"limits": {"nvidia.com/gpu": 2}}},
+            "decode.tensorParallel is 4, and its resources.limits allow 2",
+        ),
         ("service.port", 99999, "/service/port"),
         ("device", "gpu", "/device"),
         ("image.repository", "lab/replisome:1.0", "/image/repository"),
@@ -79,6 +87,37 @@ def test_only_workers_of_the_default_values_take_a_gpu(helm, default):
     assert {"--device=cuda", "--deterministic"} <= set(container(default, "decode")["args"])
     assert [container(chart, "decode")["image"].rsplit("-")[-1] for chart in (default, cpu)] == ["cuda", "cpu"]
     assert ["tolerations" in chart.pod("decode")["spec"] for chart in (default, cpu)] == [True, False]
+
+
+def split_of(manifests, role):
+    """Its option for ranks, its GPUs, and the volume at its /dev/shm."""
+    own = container(manifests, role)
+    mounted = [mount["name"] for mount in own["volumeMounts"] if mount["mountPath"] == "/dev/shm"]
+    return (
+        [word for word in own["args"] if word.startswith("--tensor-parallel")],
+        own["resources"].get("limits", {}).get("nvidia.com/gpu"),
+        [volume["emptyDir"] for volume in manifests.pod(role)["spec"]["volumes"] if volume["name"] in mounted],
+    )
+
+
+def test_a_split_worker_gets_its_ranks_its_gpus_and_shared_memory(helm, default):
+    values = {"prefill": {"tensorParallel": 4, "sharedMemory": "2Gi"}, "decode": {"tensorParallel": 2}}
+    manifests = helm.render(values)
+    assert [split_of(manifests, role) for role in ROLES] == [
+        ([], None, []),
+        (["--tensor-parallel=4"], 4, [{"medium": "Memory", "sizeLimit": "2Gi"}]),
+        (["--tensor-parallel=2"], 2, [{"medium": "Memory", "sizeLimit": "1Gi"}]),
+    ]
+    assert split_of(helm.render(values, cpu=True), "prefill") == (["--tensor-parallel=4"], None, [])
+    assert split_of(helm.render({"decode": {"tensorParallel": 2, "sharedMemory": ""}}), "decode")[2] == []
+    assert split_of(default, "decode") == ([], 1, [])
+
+
+def test_values_of_a_release_that_knew_no_split_still_serve(helm, default):
+    earlier = {"tensorParallel": None, "sharedMemory": None}
+    manifests = helm.render({"prefill": earlier | {"tensorParallel": 2}, "decode": earlier})
+    assert manifests.pod("decode") == default.pod("decode")
+    assert split_of(manifests, "prefill")[2] == [{"medium": "Memory", "sizeLimit": "1Gi"}]
 
 
 def test_every_worker_gets_the_drafter_and_pulls_it(helm, default):

@@ -21,10 +21,20 @@ def test_the_cuda_file_gives_each_worker_its_own_gpu(tmp_path):
     assert (ROOT / services["keys"]["build"]["dockerfile"]).name == "Dockerfile.cuda"
     assert len({service["image"] for service in services.values()}) == 1
     for role, gpu in (("prefill", "0"), ("decode", "1")):
-        assert services[role]["deploy"]["resources"]["reservations"]["devices"][0]["device_ids"] == [gpu]
+        assert services[role]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+        assert services[role]["environment"]["CUDA_VISIBLE_DEVICES"] == gpu
+        assert on_cpu[role]["environment"].keys() < services[role]["environment"].keys()
         differing = set(services[role]["command"]) ^ set(on_cpu[role]["command"])
-        assert differing == {"--device=cuda", "--deterministic", "--threads=1"}
+        assert differing == {"--device=cuda", "--deterministic", "--tensor-parallel=1", "--threads=1"}
         assert "--model=a b" in services[role]["command"]
+
+
+def test_the_cuda_file_splits_a_worker_over_its_gpus(tmp_path):
+    variables = {"REPLISOME_DECODE_GPU": "1,2", "REPLISOME_DECODE_RANKS": 2}
+    services = services_of(tmp_path, "compose.yaml", "compose.cuda.yaml", **variables)
+    assert ["--tensor-parallel=2" in services[role]["command"] for role in ROLES] == [False, False, True]
+    assert services["decode"]["environment"]["CUDA_VISIBLE_DEVICES"] == "1,2"
+    assert int(services["decode"]["shm_size"]) == 1 << 30
 
 
 def test_the_services_commands_serve_with_the_keys_that_they_draw(host, tmp_path):

@@ -102,6 +102,9 @@ arcinstitute/{{ . }}
 {{- with $own.cacheSize }}
 - --cache-size={{ . }}
 {{- end }}
+{{- if gt (int $own.tensorParallel) 1 }}
+- --tensor-parallel={{ int $own.tensorParallel }}
+{{- end }}
 {{- end }}
 {{- range $own.extraArgs }}
 - {{ include "replisome.literal" . | toJson }}

@@ -142,11 +142,19 @@ lifecycle:
 {{- end }}
 {{- $resources := deepCopy $own.resources }}
 {{- if and $isWorker (eq $values.device "cuda") }}
-{{- $resources = merge $resources (dict "limits" (dict $values.gpu.resource 1)) }}
+{{- $ranks := $own.tensorParallel | default 1 | int }}
+{{- $resources = merge $resources (dict "limits" (dict $values.gpu.resource $ranks)) }}
+{{- $gpus := get $resources.limits $values.gpu.resource | int }}
+{{- if and (gt $ranks 1) (lt $gpus $ranks) }}
+{{- fail (printf "%s.tensorParallel is %d, and its resources.limits allow %d of %s" .role $ranks $gpus $values.gpu.resource) }}
+{{- end }}
 {{- end }}
 resources: {{- toYaml $resources | nindent 2 }}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
+  {{- if include "replisome.sharedMemory" . }}
+  - {name: shared-memory, mountPath: /dev/shm}
+  {{- end }}
   {{- if $values.clusterKey.enabled }}
   - {name: cluster-key, mountPath: /etc/replisome/cluster, readOnly: true}
   {{- end }}
@@ -160,11 +168,23 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
+{{/* The size of /dev/shm, if the pod needs its own. Ranks on the CPU share memory without it. */}}
+{{- define "replisome.sharedMemory" -}}
+{{- $own := get .root.Values .role -}}
+{{- if and (eq .root.Values.device "cuda") (gt (int $own.tensorParallel) 1) -}}
+{{ hasKey $own "sharedMemory" | ternary $own.sharedMemory "1Gi" }}
+{{- end -}}
+{{- end }}
+
 {{- define "replisome.volumes" -}}
 {{- $values := .root.Values -}}
 {{- $cache := $values.modelCache -}}
 - name: tmp
   emptyDir: {}
+{{- with include "replisome.sharedMemory" . }}
+- name: shared-memory
+  emptyDir: {medium: Memory, sizeLimit: {{ quote . }}}
+{{- end }}
 {{- if $values.clusterKey.enabled }}
 - name: cluster-key
   secret:
