@@ -4,8 +4,8 @@ find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
 add_library(replisome_actors
   candidates.cpp coordinator.cpp coordinator_attempts.cpp coordinator_clients.cpp coordinator_generation.cpp
   coordinator_readings.cpp coordinator_workers.cpp decode_worker.cpp live_request.cpp log.cpp node.cpp node_plan.cpp
-  outbox.cpp prefill_worker.cpp prefixes.cpp quota.cpp resolver.cpp roster.cpp runtime.cpp uplinks.cpp worker.cpp
-  worker_readings.cpp
+  outbox.cpp prefill_worker.cpp prefixes.cpp process_usage.cpp quota.cpp resolver.cpp roster.cpp runtime.cpp uplinks.cpp
+  worker.cpp worker_readings.cpp
   handoff/format.cpp handoff/sockets.cpp handoff/state_receiver.cpp handoff/state_sender.cpp)
 target_link_libraries(replisome_actors
   PUBLIC replisome_engine replisome_schemas

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "cli/text.h"
+#include "engine/engine.h"
 #include "engine/errors.h"
 
 namespace replisome::cli {
@@ -54,6 +56,11 @@ Cluster::Cluster(const ClusterOptions& options) {
                              .resume_timeout = {}};
   client_ = std::make_unique<Client>(std::vector{node_->address()}, client);
   spdlog::set_level(level);
+}
+
+Cluster::~Cluster() {
+  const std::string cause = engine_ ? engine_->lost_ranks() : "";
+  if (!cause.empty()) spdlog::error("the model has lost its ranks: {}", printable(cause));
 }
 
 }  // namespace replisome::cli

@@ -35,6 +35,8 @@ struct ClusterOptions {
 class Cluster {
  public:
   explicit Cluster(const ClusterOptions& options);
+  /// Logs why an embedded engine lost its ranks, since its requests tell only that no worker was left.
+  ~Cluster();
 
   Client& client() { return *client_; }
   /// Null unless the cluster is embedded.

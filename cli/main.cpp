@@ -2,10 +2,12 @@
 #include <spdlog/spdlog.h>
 
 #include <csignal>
+#include <string_view>
 
 #include "cli/command.h"
 #include "cli/output_file.h"
 #include "cli/text.h"
+#include "engine/engine.h"
 #include "engine/errors.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "replisome/client.h"
@@ -33,6 +35,8 @@ ExitStatus run_program(int argc, const char* const* argv) {
       {"verify", "Check the kernels, and a released model against its published loss", verify_command()},
   };
   try {
+    // What EngineOptions::rank_command starts. It is no command for users, so the help leaves it out.
+    if (argc == 2 && std::string_view(argv[1]) == "rank") return static_cast<ExitStatus>(engine::run_rank());
     return dispatch(commands, argc, argv);
   } catch (const OutputClosed&) {
     return ExitStatus::kFailure;

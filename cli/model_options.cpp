@@ -36,6 +36,7 @@ bool names_weights(const std::string& draft) { return draft != "none" && draft !
 
 void ModelOptions::declare(Flags& flags) {
   declare_engine(flags);
+  declare_split(flags);
   flags.toggle_off("--no-prefix-cache", engine.prefix_cache, "Compute every prompt whole, and keep nothing of it");
   flags.integer("--local-prefill-max", local_prefill_max,
                 "The most uncached tokens that a decode worker prefills itself; 0 always hands off", int64_t{0});
@@ -57,7 +58,7 @@ void ModelOptions::declare_engine(Flags& flags) {
       "--cpu-isa", engine.cpu_isa,
       {{"auto", "auto"}, {"avx512", "avx512"}, {"avx512f", "avx512f"}, {"avx2", "avx2"}, {"portable", "portable"}},
       "The CPU's instruction set");
-  flags.integer("--threads", engine.threads, "CPU threads (default: every core that this process may use)", 1);
+  flags.integer("--threads", engine.threads, "CPU threads of each rank (default: its share of the usable cores)", 1);
   flags.choice("--precision", engine.precision,
                {{"bf16", Precision::kBf16},
                 {"fp32", Precision::kFp32},
@@ -89,6 +90,13 @@ void ModelOptions::declare_engine(Flags& flags) {
   flags.integer("--max-batch", engine.max_batch, "Sequences a step (default: 32; on a GPU 128)", 1);
   flags.bytes("--cache-size", engine.cache_bytes,
               "Room for the sequences' state (default: 2GiB, if it fits; on a GPU its free memory but 1GiB)");
+}
+
+void ModelOptions::declare_split(Flags& flags) {
+  flags.integer("--tensor-parallel", engine.tensor_parallel,
+                "Split the model over this many ranks, each a process with a GPU or with --threads", 1);
+  flags.seconds("--rank-timeout", engine.rank_timeout, "How long a rank may hang before all of them are ended",
+                std::chrono::milliseconds(500));
 }
 
 void ModelOptions::declare_drafter(Flags& flags) {
@@ -141,7 +149,8 @@ std::shared_ptr<engine::Engine> ModelOptions::load(actors::Role role) const {
 
 std::string describe(const engine::ModelInfo& info) {
   const std::string threads = fmt::format("{} thread{}", info.threads, info.threads == 1 ? "" : "s");
-  return fmt::format("{}: {}, {}", printable(info.name), info.arithmetic, info.gpu.empty() ? threads : info.gpu);
+  return fmt::format("{}: {}, {}{}", printable(info.name), info.arithmetic, info.gpu.empty() ? threads : info.gpu,
+                     info.ranks > 1 ? " for each rank" : "");
 }
 
 }  // namespace replisome::cli

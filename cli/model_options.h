@@ -22,8 +22,10 @@ struct ModelOptions {
   std::optional<int64_t> local_prefill_max;
 
   void declare(Flags& flags);
-  /// All but those for a worker in a cluster.
+  /// All but those for a split, and for a worker in a cluster.
   void declare_engine(Flags& flags);
+  /// Right after declare_engine(), whose heading it shares.
+  void declare_split(Flags& flags);
   /// For a command that generates.
   void declare_drafter(Flags& flags);
   /// Throws InputError if the user gave any of them. `reason` ends the message.

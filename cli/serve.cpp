@@ -24,9 +24,9 @@ auto completion_of(const std::future<Result>& work) {
   return [&work] { return work.wait_for(std::chrono::seconds(0)) == std::future_status::ready; };
 }
 
-[[noreturn]] void abandon(std::string_view message, LogLevel level) {
+[[noreturn]] void abandon(std::string_view message, LogLevel level, ExitStatus status) {
   log_event(level, message);
-  std::_Exit(static_cast<int>(ExitStatus::kSuccess));
+  std::_Exit(static_cast<int>(status));
 }
 
 class ServeCommand : public Command {
@@ -45,14 +45,17 @@ class ServeCommand : public Command {
     addresses.write(fmt::format("listen {}\n", service->address()));
     log_event(LogLevel::kInfo, "serving", {{"listen", service->address()}, {"http", service->http_address()}});
 
-    if (signals.wait() == SIGTERM) drain(*service, signals);
+    if (signals.wait_unless([&] { return !service->lost_ranks().empty(); }) == SIGTERM) drain(*service, signals);
+    const std::string loss = service->lost_ranks();
+    if (!loss.empty()) log_event(LogLevel::kError, "the model has lost its ranks", {{"cause", loss}});
+    const ExitStatus status = loss.empty() ? ExitStatus::kSuccess : ExitStatus::kFailure;
     log_event(LogLevel::kInfo, "stopping");
     // An engine ends only between steps, and a stuck one never.
     const auto teardown = std::async(std::launch::async, [&service] { service.reset(); });
     if (signals.wait_until(completion_of(teardown), kTeardownPatience) != Ending::kDone) {
-      abandon("exiting before every thread has ended", LogLevel::kWarning);
+      abandon("exiting before every thread has ended", LogLevel::kWarning, status);
     }
-    return ExitStatus::kSuccess;
+    return status;
   }
 
  private:
@@ -60,7 +63,7 @@ class ServeCommand : public Command {
     auto loading = std::async(std::launch::async, [this] { return options_.model.load(options_.node.role); });
     // A load cannot be interrupted and may take minutes. Nothing has been accepted yet, so nothing is lost.
     if (signals.wait_until(completion_of(loading)) != Ending::kDone) {
-      abandon("stopping while the model loads", LogLevel::kInfo);
+      abandon("stopping while the model loads", LogLevel::kInfo, ExitStatus::kSuccess);
     }
     return loading.get();
   }
@@ -68,7 +71,9 @@ class ServeCommand : public Command {
   void drain(Service& service, const StopSignals& signals) const {
     service.drain();
     log_event(LogLevel::kInfo, "draining", {{"timeout_ms", options_.drain_timeout.count()}});
-    const Ending ending = signals.wait_until([&service] { return service.drained(); }, options_.drain_timeout);
+    const auto over = [&service] { return service.drained() || !service.lost_ranks().empty(); };
+    const Ending ending = signals.wait_until(over, options_.drain_timeout);
+    if (!service.lost_ranks().empty()) return;
     if (ending == Ending::kDone) return log_event(LogLevel::kInfo, "drained");
     log_event(LogLevel::kWarning, "the drain was cut short",
               {{"by", ending == Ending::kSignal ? "a signal" : "--drain-timeout"}});

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "cli/http/routes.h"
+#include "engine/engine.h"
 #include "schemas/keys.h"
 
 namespace replisome::cli {
@@ -80,13 +81,16 @@ http::ServerOptions Service::server_options() {
 }
 
 void Service::start(std::shared_ptr<engine::Engine> engine) {
-  if (engine) metrics_->watch(engine);
+  engine_ = std::move(engine);
+  if (engine_) metrics_->watch(engine_);
   actors::NodeOptions options = options_.node;
   options.observer = metrics_;
-  node_ = std::make_unique<actors::Node>(options, std::move(engine));
+  node_ = std::make_unique<actors::Node>(options, engine_);
   if (!options_.is_worker()) client_.emplace(client_of(*node_, options.keys.get()));
   started_ = true;
 }
+
+std::string Service::lost_ranks() const { return engine_ ? engine_->lost_ranks() : ""; }
 
 void Service::drain() {
   server_.shed_connections();

@@ -23,8 +23,10 @@ class Service {
   void start(std::shared_ptr<engine::Engine> engine);
   std::string http_address() const { return server_.address().text(); }
 
-  /// These three after start().
+  /// These four after start().
   const std::string& address() const { return node_->address(); }
+  /// Why a split model has lost its ranks, which nothing but a restart brings back; else empty.
+  std::string lost_ranks() const;
   void drain();
   bool drained() const { return node_->drained() && server_.is_idle(); }
 
@@ -34,6 +36,7 @@ class Service {
 
   const ServeOptions& options_;
   const std::shared_ptr<actors::Metrics> metrics_;
+  std::shared_ptr<engine::Engine> engine_;
   std::unique_ptr<actors::Node> node_;
   std::optional<Client> client_;
   std::atomic<bool> started_ = false;

@@ -15,11 +15,14 @@ class StopSignals {
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  /// Gives the signal.
-  int wait() const {
-    int signal = 0;
-    sigwait(&signals_, &signal);
-    return signal;
+  /// Gives the signal, or 0 once `over`. It asks seldom, since a server spends its life here.
+  template <class Condition>
+  int wait_unless(const Condition& over) const {
+    constexpr timespec kPause = {.tv_nsec = 250'000'000};
+    while (!over()) {
+      if (const int signal = sigtimedwait(&signals_, nullptr, &kPause); signal > 0) return signal;
+    }
+    return 0;
   }
 
   enum class Ending { kDone, kSignal, kTimeout };

@@ -24,6 +24,7 @@ class VerifyCommand : public Command {
     flags.choice("--as", compared_with_, releases, "Compare with this model's result, whatever the file's name");
     flags.text("--output-file", "FILE", output_file_, "Write here, not to standard output");
     model_.declare_engine(flags);
+    model_.declare_split(flags);
   }
 
   ExitStatus run(const Flags& flags) override {
@@ -31,7 +32,8 @@ class VerifyCommand : public Command {
     for (const std::string& path : model_.files()) output.refuse_to_overwrite(path);
     read_sequences(output);
     bool loads = !sequences_.empty();
-    for (const char* option : {"--model", "--config", "--fp8-layers", "--fp4-layers", "--fp8-recipe"}) {
+    for (const char* option :
+         {"--model", "--config", "--fp8-layers", "--fp4-layers", "--fp8-recipe", "--tensor-parallel"}) {
       loads = loads || flags.given(option);
     }
     // A model that uses the FP8 unit has it checked as it loads, on its own weights.

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "actors/metrics/coordinator_series.h"
 #include "actors/metrics/process_series.h"
@@ -39,6 +40,7 @@ struct Metrics::Parts {
 
   std::mutex scraping;  // guards the rest
   std::optional<metrics::WorkerSeries> watched;
+  std::vector<int> rank_pids;
   std::function<bool()> ready;
 
   explicit Parts(Role role) : with_role(metrics::SeriesMaker(registry).with("role", role_label(role))) {
@@ -54,6 +56,7 @@ void Metrics::watch(const std::shared_ptr<const engine::Engine>& engine) {
   const std::lock_guard lock(parts_->scraping);
   if (parts_->watched) throw std::logic_error("a process has the metrics of only one engine");
   parts_->worker = &parts_->watched.emplace(parts_->with_role, engine);
+  parts_->rank_pids = engine->info().rank_pids;
 }
 
 void Metrics::watch_readiness(std::function<bool()> ready) {
@@ -72,7 +75,7 @@ void Metrics::on_http_response(std::string_view route, int status) {
 std::string Metrics::text() const {
   {
     const std::lock_guard lock(parts_->scraping);
-    parts_->process.refresh(parts_->ready && parts_->ready());
+    parts_->process.refresh(parts_->ready && parts_->ready(), parts_->rank_pids);
     if (parts_->watched) parts_->watched->refresh();
   }
   return prometheus::TextSerializer().Serialize(parts_->registry.Collect());

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "actors/metrics/series.h"
 
@@ -15,8 +16,8 @@ class ProcessSeries {
   explicit ProcessSeries(SeriesMaker maker);
 
   Counter& responses(std::string_view route, int status);
-  /// Before a scrape; one at a time.
-  void refresh(bool ready);
+  /// Before a scrape; one at a time. The other ranks of a split model count as parts of this process.
+  void refresh(bool ready, const std::vector<int>& rank_pids);
 
  private:
   const SeriesMaker maker_;

@@ -24,6 +24,7 @@ WorkerSeries::WorkerSeries(const SeriesMaker& process, const std::shared_ptr<con
       .with("precision", info.precision)
       .gauge("model_info", "1, with the labels that decide the worker's pool.")
       .Set(1);
+  maker_.gauge("ranks", "Processes that the model is split over.").Set(info.ranks);
   refresh();
 }
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +21,7 @@ from tests.python.support import (
     environment,
     run_python,
 )
-from tests.support.program import FIXTURES, PATIENCE_SECONDS, eventually, expected
+from tests.support.program import FIXTURES, PATIENCE_SECONDS, children, eventually, expected, parent_of
 
 DNA = SHORT["text"]
 
@@ -31,24 +30,6 @@ DNA = SHORT["text"]
 def model(exact_demo):
     with Evo2("demo", address=exact_demo.address) as connected:
         yield connected
-
-
-def children(process):
-    """Those that have not ended."""
-    found = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        if parent_of(int(stat.parent.name)) == process:
-            found.add(int(stat.parent.name))
-    return found
-
-
-def parent_of(process):
-    """None once it has ended."""
-    try:
-        state, parent = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[:2]
-    except OSError:
-        return None
-    return None if state == "Z" else int(parent)
 
 
 def test_scores_are_the_references_whatever_the_batch(model):

@@ -32,6 +32,24 @@ def eventually(condition):
     return value
 
 
+def children(process):
+    """Those that have not ended."""
+    found = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        if parent_of(int(stat.parent.name)) == process:
+            found.add(int(stat.parent.name))
+    return found
+
+
+def parent_of(process):
+    """None once it has ended."""
+    try:
+        state, parent = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[:2]
+    except OSError:
+        return None
+    return None if state == "Z" else int(parent)
+
+
 def expected(fixture):
     """The reference implementation's results for one of the checkpoints in FIXTURES."""
     return json.loads((FIXTURES / fixture / "expected.json").read_text())
