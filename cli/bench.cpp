@@ -32,6 +32,8 @@ class BenchCommand : public Command {
                    "Length of each decoding sequence's prompt: one, or one for each --batch", 1, kMostTokens);
     flags.integer("--decode-tokens", plan_.decode_tokens, "Tokens that each sequence decodes in a round", 1);
     flags.integer("--rounds", plan_.rounds, "Rounds of each decode; the median counts", 1);
+    flags.toggle_off("--no-unsplit", plan_.with_unsplit,
+                     "Do not compare a split on the CPU with the unsplit model, which loads it twice");
 
     flags.group(kDraftingHeading);
     flags.text("--prompt-file", "FILE", prompt_file_, "Real prompts as JSONL or FASTA, which acceptance needs");
@@ -56,6 +58,10 @@ class BenchCommand : public Command {
   ExitStatus run(const Flags& flags) override {
     cluster_.check(flags);
     const Measure measure = chosen_measure(flags);
+    if (!plan_.with_unsplit &&
+        (measure != &BenchCommand::measure_rates || cluster_.model.engine.tensor_parallel == 1)) {
+      throw engine::InputError("--no-unsplit is for the rates of a model with --tensor-parallel, without a drafter");
+    }
     OutputFile output(output_file_);
     output.refuse_to_overwrite(prompt_file_);
     output.refuse_to_overwrite(cluster_.client.key_file);
@@ -130,8 +136,7 @@ class BenchCommand : public Command {
   ExitStatus measure_rates(OutputFile& output) {
     const std::optional<engine::DeviceChoice> device = settle_plan();
     const auto gpu_ceilings = device && device->gpu ? std::make_unique<GpuCeilings>(*device->gpu) : nullptr;
-    Cluster cluster(cluster_);
-    const BenchResults results = run_bench(plan_, cluster, gpu_ceilings.get());
+    const BenchResults results = run_bench(plan_, cluster_, gpu_ceilings.get());
     output.write(is_json_ ? bench_json(results) : bench_table(results));
     return ExitStatus::kSuccess;
   }

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "cli/comparison.h"
 #include "cli/text.h"
 
 namespace replisome::cli {
@@ -16,12 +17,10 @@ double token_rate(const DecodeTally& tally) { return static_cast<double>(tally.t
 double step_seconds(const DecodeTally& tally) { return tally.seconds / static_cast<double>(tally.steps); }
 
 /// By its speed-up, or else by its rate.
-DraftingRound median_round(std::vector<DraftingRound> rounds) {
-  const auto merit = [](const DraftingRound& round) {
+DraftingRound median_round(const std::vector<DraftingRound>& rounds) {
+  return median_by(rounds, [](const DraftingRound& round) {
     return token_rate(round.drafting) / (round.plain ? token_rate(*round.plain) : 1);
-  };
-  std::sort(rounds.begin(), rounds.end(), [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
-  return rounds[(rounds.size() - 1) / 2];
+  });
 }
 
 bool acceptance_has_meaning(const DraftingResults& results) {

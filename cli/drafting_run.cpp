@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/bench_prompts.h"
+#include "cli/comparison.h"
 #include "cli/generate_plan.h"
 #include "engine/engine.h"
 #include "engine/errors.h"
@@ -115,11 +116,10 @@ class DraftingRun {
 
   void compare(const Requests& batch, DraftingCase& measured) {
     DraftingRound& round = measured.rounds.back();
-    const bool plain_first = comparisons_++ % 2 == 0;
+    Outputs drafted;
     Outputs plain;
-    if (plan_.with_plain && plain_first) plain = decode(batch, true);
-    const Outputs drafted = decode(batch, false);
-    if (plan_.with_plain && !plain_first) plain = decode(batch, true);
+    turns_.run([&] { drafted = decode(batch, false); },
+               [&] { plain = plan_.with_plain ? decode(batch, true) : Outputs(); });
 
     round.drafting += DecodeTally::of(drafted);
     if (plan_.with_plain) round.plain = round.plain.value_or(DecodeTally{}) += DecodeTally::of(plain);
@@ -162,7 +162,7 @@ class DraftingRun {
   std::atomic<bool> silent_ = false;
   std::optional<Cluster> drafting_;
   std::optional<Cluster> plain_;  // unless the drafter can be silenced
-  int64_t comparisons_ = 0;
+  Turns turns_;
 };
 
 }  // namespace
