@@ -8,8 +8,9 @@ target_link_libraries(replisome_on_executor PRIVATE replisome_commands replisome
 
 replisome_test(cli_test
   SOURCES bench_test.cpp bundle_test.cpp cuda_test.cpp generate_test.cpp generated.cpp load_test.cpp process.cpp
-          prompt_file_test.cpp results_test.cpp scripts_test.cpp serve_test.cpp server.cpp verify_test.cpp
-  LIBRARIES replisome_formats replisome_engine replisome_cuda_absent nlohmann_json::nlohmann_json)
+          prompt_file_test.cpp results_test.cpp scripts_test.cpp serve_test.cpp server.cpp sizing_test.cpp
+          verify_test.cpp
+  LIBRARIES replisome_formats replisome_engine replisome_cuda_absent fmt::fmt nlohmann_json::nlohmann_json)
 add_dependencies(cli_test replisome replisome_on_executor)
 target_compile_definitions(cli_test PRIVATE
   REPLISOME_PROGRAM="$<TARGET_FILE:replisome>"
