@@ -122,7 +122,8 @@ def test_values_of_a_release_that_knew_no_split_still_serve(helm, default):
 
 def test_every_worker_gets_the_drafter_and_pulls_it(helm, default):
     draft = {"name": "evo2_1b_base", "config": "/c.yml", "tokens": 4, "fixed": True}
-    manifests = helm.render({"draft": draft | {"relaxed": {"topk": 2, "delta": 0.25}}})
+    relaxed_draft = draft | {"relaxed": {"topk": 2, "delta": 0.25}}
+    manifests = helm.render({"draft": relaxed_draft, "model": {"deterministic": False}})
     flags = {"--draft=evo2_1b_base", "--draft-config=/c.yml", "--draft-tokens=4", "--fixed-draft"}
     relaxed = {"--relaxed-topk=2", "--relaxed-delta=0.25"}
     for role in ROLES:
