@@ -84,6 +84,7 @@ DeviceChoice choose_device(const EngineOptions& options) {
   }
   device.deterministic = options.deterministic;
   device.graphs = device.gpu && options.cuda_graphs;
+  device.split = options.tensor_parallel > 1;
   device.prefill_chunk = options.prefill_chunk.value_or(device.gpu ? 4096 : 512);
   device.max_batch = options.max_batch.value_or(device.gpu ? 128 : 32);
   if (options.draft != "none" || options.make_drafter) device.draft_tokens = options.draft_tokens.value_or(7);
@@ -94,8 +95,12 @@ std::unique_ptr<kernels::Backend> make_backend(const DeviceChoice& device) {
   if (!device.gpu) {
     return kernels::cpu::make_cpu_backend({device.isa, device.threads, device.precision, device.max_rows()});
   }
-  return kernels::cuda::make_cuda_backend(
-      {device.max_rows(), device.max_batch, device.deterministic, device.graphs, device.checked_rows()});
+  try {
+    return kernels::cuda::make_cuda_backend({device.max_rows(), device.max_batch, device.deterministic, device.graphs,
+                                             device.checked_rows(), device.split});
+  } catch (const kernels::cuda::NoGpu& no_nccl) {
+    throw InputError(no_nccl.what());
+  }
 }
 
 std::vector<kernels::check::Outcome> check_device(const DeviceChoice& device,

@@ -20,6 +20,7 @@ struct DeviceChoice {
   kernels::ElementType precision = kernels::ElementType::kBf16;
   bool deterministic = false;
   bool graphs = false;
+  bool split = false;
   int prefill_chunk = 0;
   int max_batch = 0;
   int draft_tokens = 0;  // 0 if nothing drafts

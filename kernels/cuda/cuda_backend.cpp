@@ -142,6 +142,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options) {
+  if (options.split) require_nccl();
   return std::make_unique<CudaBackend>(open_gpu(), options);
 }
 

@@ -40,9 +40,10 @@ struct CudaOptions {
   bool deterministic = false;
   bool graphs = true;
   int max_checked_rows = 0;  // of a checking batch, padding included. Room for it is taken at the start
+  bool split = false;        // NCCL is then loaded at once, so that a missing one is found before any weight is read
 };
 
-/// Activations and state are bf16. Throws as open_gpu() does.
+/// Activations and state are bf16. Throws as open_gpu() does, and NoGpu for a split without NCCL.
 std::unique_ptr<Backend> make_cuda_backend(const CudaOptions& options);
 
 }  // namespace replisome::kernels::cuda

@@ -2,9 +2,14 @@
 
 namespace replisome::kernels::cuda {
 
+void require_nccl() {
+  throw NoGpu("a split needs NCCL, and this program was built without it; run `make cuda-toolkit`, then build again");
+}
+
 std::unique_ptr<Collective> open_nccl_collective(const Context& /*context*/, Copies& /*copies*/, Graphs& /*graphs*/,
                                                  const CollectiveOptions& /*options*/) {
-  throw NoGpu("a split needs NCCL, and this program was built without it; run `make cuda-toolkit`, then build again");
+  require_nccl();
+  return nullptr;
 }
 
 }  // namespace replisome::kernels::cuda
