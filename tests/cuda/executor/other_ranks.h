@@ -7,28 +7,12 @@
 
 #include <csignal>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "tests/cuda/executor/scoped_variable.h"
+
 namespace replisome::executor {
-
-/// Sets a variable of the environment, or with no value unsets it, until the end of the scope.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    set(value);
-  }
-  ScopedVariable(const ScopedVariable&) = delete;
-  ~ScopedVariable() { set(old_ ? old_->c_str() : nullptr); }
-
- private:
-  void set(const char* value) const { value != nullptr ? setenv(name_, value, 1) : unsetenv(name_); }
-
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 /// Forks ranks 1 and up, each with a pretended GPU of its own, while the test has only one thread. At the end of the
 /// scope it waits for them, and their failures fail the test.
