@@ -93,6 +93,27 @@ TEST(OnCuda, BenchNamesTheGpuAndCountsItsMemory) {
               testing::AllOf(testing::Gt(least), testing::Lt(least + (size_t{256} << 20))));
 }
 
+TEST(OnCuda, MoreRanksThanGpusAreRefusedWithTheNumbers) {
+  const Outcome outcome = run_on_executor(Arguments{"generate", "--tensor-parallel", "2"} + kGreedyRequest);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("--tensor-parallel 2 needs a GPU for each rank.* 1"));
+}
+
+TEST(SlowOnCuda, BenchListsTheRanksOfASplitAndComparesItWithNothing) {
+  const Outcome outcome = run_on_executor(
+      Arguments{"bench", "--tensor-parallel", "2", "--format", "json", "--prefill-tokens", "9", "--batch", "1",
+                "--decode-prompt-tokens", "3", "--decode-tokens", "2", "--rounds", "1"} +
+          kSmallSteps,
+      {"DEVICES=2"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const auto results = nlohmann::json::parse(outcome.out);
+  EXPECT_THAT(results.at("arithmetic").get<std::string>(), testing::ContainsRegex("^cuda .*split 2"));
+  EXPECT_GT(results.at("decode").at(0).at("ceiling_bytes_per_s"), 0);
+  EXPECT_FALSE(results.at("decode").at(0).contains("unsplit_ratio"));
+  EXPECT_EQ(results.at("memory").at("ranks").size(), 2);
+  EXPECT_FALSE(results.at("memory").contains("share_bytes"));
+}
+
 /// One worker on the executor and the other on the CPU.
 struct MixedCluster {
   explicit MixedCluster(const std::string& role_on_gpu)
