@@ -11,7 +11,8 @@ import urllib.request
 from replisome import Client
 from tests.support.program import PATIENCE_SECONDS, Server, eventually
 
-SMALL_ENGINE = ("--threads", 1, "--device", "cpu", "--cache-size", "256MiB")
+ONE_CPU_THREAD = ("--threads", 1, "--device", "cpu")
+SMALL_ENGINE = (*ONE_CPU_THREAD, "--cache-size", "256MiB")
 # Below the ports that the kernel gives out, so that nothing takes an address while its process is down.
 PORT = 12741
 _host_numbers = itertools.cycle(range(2, 255))
@@ -102,7 +103,8 @@ class Cluster:
 
     def worker(self, role, *arguments, at=None, coordinators=None, launcher=()):
         uplinks = [f"--coordinator={address}" for address in coordinators or self.addresses]
-        arguments = (*self._arguments, "--drain-timeout", PATIENCE_SECONDS, *uplinks, *SMALL_ENGINE, *arguments)
+        engine = ONE_CPU_THREAD if "--cache-size" in arguments else SMALL_ENGINE
+        arguments = (*self._arguments, "--drain-timeout", PATIENCE_SECONDS, *uplinks, *engine, *arguments)
         return self._start(role, arguments, at or new_address(), launcher)
 
     def start(self, *roles):

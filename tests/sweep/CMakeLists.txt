@@ -1,0 +1,1 @@
+replisome_pytest(sweep_test)
