@@ -12,6 +12,9 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   # dpkg-shlibdeps runs only where it finds this file.
   file(WRITE ${CPACK_TOPLEVEL_DIRECTORY}/debian/control "")
   execute_process(COMMAND dpkg-shlibdeps -O ${staged}/bin/replisome WORKING_DIRECTORY ${CPACK_TOPLEVEL_DIRECTORY}
-                  OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+                  OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_VARIABLE said RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "dpkg-shlibdeps, from Debian's dpkg-dev, failed (${status}): ${said}")
+  endif()
   string(REPLACE "shlibs:Depends=" "" CPACK_DEBIAN_PACKAGE_DEPENDS "${found}")
 endif()
