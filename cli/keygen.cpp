@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/output_file.h"
+#include "engine/descriptor.h"
 #include "engine/errors.h"
 #include "schemas/keys.h"
 
@@ -14,17 +15,15 @@ namespace {
 
 void write_new_secret_file(const std::string& path, const std::string& text) {
   // O_EXCL also refuses a symbolic link, even one that leads nowhere.
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor < 0) {
+  const engine::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (file.get() < 0) {
     throw engine::InputError(
         errno == EEXIST ? fmt::format("'{}' exists, and keygen never overwrites; remove it or name another", path)
                         : fmt::format("cannot write '{}': {}", path, std::generic_category().message(errno)));
   }
   errno = ENOSPC;  // a short write sets none
-  const bool written = write(descriptor, text.data(), text.size()) == std::ssize(text) && fsync(descriptor) == 0;
+  if (write(file.get(), text.data(), text.size()) == std::ssize(text) && fsync(file.get()) == 0) return;
   const int error = errno;
-  close(descriptor);
-  if (written) return;
   unlink(path.c_str());
   throw std::system_error(error, std::generic_category(), fmt::format("cannot write '{}'", path));
 }

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "cli/http/routes.h"
+#include "engine/descriptor.h"
 #include "engine/engine.h"
 #include "schemas/keys.h"
 
@@ -20,42 +21,32 @@ void check_bindable(const wire::Address& address) {
   const addrinfo wanted{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &wanted, &found) != 0) return;
-  const int trial = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const engine::Descriptor trial(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;  // as ZeroMQ sets it, so that a predecessor's closed connections are no obstacle
-  const bool bound = trial >= 0 && setsockopt(trial, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                     bind(trial, found->ai_addr, found->ai_addrlen) == 0;
+  const bool bound = trial.get() >= 0 && setsockopt(trial.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+                     bind(trial.get(), found->ai_addr, found->ai_addrlen) == 0;
   const int error = errno;
   freeaddrinfo(found);
-  if (trial >= 0) close(trial);
   if (!bound) throw std::system_error(error, std::generic_category(), "cannot listen on " + address.text());
 }
 
 /// The SDK takes a key only as a file, and the user's cannot be read again: it may be a pipe, or have been replaced.
-class KeyInMemory {
- public:
-  explicit KeyInMemory(const wire::Keys& keys) : descriptor_(memfd_create("client key", MFD_CLOEXEC)) {
-    const std::string text = wire::key_file_text(wire::client_half(keys));
-    if (write(descriptor_, text.data(), text.size()) != std::ssize(text)) {
-      throw std::system_error(errno, std::generic_category(), "cannot keep the client key in memory");
-    }
+engine::Descriptor key_in_memory(const wire::Keys& keys) {
+  engine::Descriptor file(memfd_create("client key", MFD_CLOEXEC));
+  const std::string text = wire::key_file_text(wire::client_half(keys));
+  if (write(file.get(), text.data(), text.size()) != std::ssize(text)) {
+    throw std::system_error(errno, std::generic_category(), "cannot keep the client key in memory");
   }
-  KeyInMemory(const KeyInMemory&) = delete;
-  KeyInMemory& operator=(const KeyInMemory&) = delete;
-  ~KeyInMemory() { close(descriptor_); }
-
-  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
-
- private:
-  int descriptor_;
-};
+  return file;
+}
 
 /// It knows no other coordinator, so it stays on this one through a drain. `keys` is null without CURVE.
 Client client_of(const actors::Node& coordinator, const wire::Keys* keys) {
   wire::Address address = wire::Address::parse(coordinator.address());
   if (address.is_wildcard()) address.host = "127.0.0.1";
   ClientOptions options{.connect_timeout = std::chrono::minutes(1), .context = coordinator.context()};
-  std::optional<KeyInMemory> key;
-  if (keys != nullptr) options.key_file = key.emplace(*keys).path();
+  const engine::Descriptor key = keys != nullptr ? key_in_memory(*keys) : engine::Descriptor();
+  if (keys != nullptr) options.key_file = key.path();
   return Client({address.text()}, options);
 }
 

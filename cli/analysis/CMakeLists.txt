@@ -10,7 +10,7 @@ endif()
 
 # The commands score, embed and variants. Its many small files share their slow headers.
 add_library(replisome_analysis STATIC
-  analysis.cpp bases.cpp cells.cpp descriptor.cpp digest.cpp embed.cpp embed_jsonl.cpp embed_safetensors.cpp
+  analysis.cpp bases.cpp cells.cpp file.cpp digest.cpp embed.cpp embed_jsonl.cpp embed_safetensors.cpp
   fasta_index.cpp fasta_reader.cpp input_file.cpp progress.cpp reference.cpp result_file.cpp run_options.cpp
   run_record.cpp score.cpp score_format.cpp sections.cpp sequences.cpp site.cpp text_input.cpp variant_format.cpp
   variants.cpp vcf_reader.cpp)

@@ -9,13 +9,13 @@ namespace {
 
 /// Text that waits for its turn, on disk once it is long.
 struct HeldText {
-  Descriptor spilled;
+  File spilled;
   uint64_t spilled_bytes = 0;
   std::string rest;
 
   void spill_if_long() {
     if (rest.size() < size_t{1} << 20) return;
-    if (!spilled) spilled = Descriptor::temporary();
+    if (!spilled) spilled = File::temporary();
     spilled.write_at(spilled_bytes, rest);
     spilled_bytes += rest.size();
     rest.clear();

@@ -25,11 +25,11 @@ InputFile::InputFile(const std::string& path) : path_(path), name_(path == "-" ?
   };
   const int number = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (number < 0) fail_to_read();
-  file_ = Descriptor(number, name_);
+  file_ = File(number, name_);
   struct stat status = {};
   if (path != "-" && fstat(number, &status) == 0 && S_ISREG(status.st_mode)) return;
 
-  Descriptor copy = Descriptor::temporary();
+  File copy = File::temporary();
   std::string piece(1 << 16, 0);
   for (uint64_t copied = 0;;) {
     const ssize_t count = read(number, piece.data(), piece.size());

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/analysis/descriptor.h"
+#include "cli/analysis/file.h"
 
 struct BGZF;
 struct hFILE;
@@ -23,7 +23,7 @@ class InputFile {
   const std::string& path() const { return path_; }
   /// For messages.
   const std::string& name() const { return name_; }
-  const Descriptor& descriptor() const { return file_; }
+  const File& descriptor() const { return file_; }
 
   /// From the first byte. The caller closes it.
   hFILE* open_raw() const;
@@ -37,7 +37,7 @@ class InputFile {
  private:
   std::string path_;
   std::string name_;
-  Descriptor file_;
+  File file_;
 };
 
 }  // namespace replisome::cli::analysis

@@ -38,14 +38,14 @@ std::optional<IndexedFasta> with_index_beside(const InputFile& file) {
 }
 
 std::optional<IndexedFasta> with_new_index(const InputFile& file) {
-  const Descriptor fai = Descriptor::temporary();
-  const Descriptor gzi = Descriptor::temporary();
+  const File fai = File::temporary();
+  const File gzi = File::temporary();
   if (fai_build3(file.descriptor().path().c_str(), fai.path().c_str(), gzi.path().c_str()) != 0) return std::nullopt;
   return open_with_index(file, InputFile(fai.path()), InputFile(gzi.path()));
 }
 
 IndexedFasta with_copy_of_bases(const InputFile& file) {
-  const Descriptor copy = Descriptor::temporary();
+  const File copy = File::temporary();
   std::map<std::string, Contig> contigs;
   std::string pending = "\n";  // so that no text can pass for gzip's first bytes
   int64_t copied = 0;

@@ -45,7 +45,7 @@ ResultFile::ResultFile(const std::string& path, bool resume) : path_(path), stre
   if (!std::filesystem::exists(record_path_)) {
     refuse_to_resume(path, fmt::format("{}, which says what made it, is missing", printable(record_path_)));
   }
-  const Descriptor stored(open(record_path_.c_str(), O_RDONLY | O_CLOEXEC), record_path_);
+  const File stored(open(record_path_.c_str(), O_RDONLY | O_CLOEXEC), record_path_);
   std::string text;
   stored.read(0, stored.size(), [&text](std::string_view bytes) { text += bytes; });
   earlier_ = parse_run_record(text, record_path_);
@@ -58,7 +58,7 @@ void ResultFile::refuse_to_overwrite(const std::string& input) const {
 }
 
 void ResultFile::open_and_lock() {
-  file_ = Descriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), path_);
+  file_ = File(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), path_);
   // Some cluster file systems have no locks, and fail in another way.
   if (flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw engine::InputError(fmt::format("another run is writing {}", printable(path_)));
@@ -76,7 +76,7 @@ const RunRecord& ResultFile::describe(RunRecord record) {
 
 Mark ResultFile::begin(const Layout& layout) {
   sections_.emplace(layout.starts, [this](uint64_t offset, std::string_view bytes) { put(offset, bytes); });
-  if (is_stream() && layout.starts.size() > 1) file_ = Descriptor::temporary();
+  if (is_stream() && layout.starts.size() > 1) file_ = File::temporary();
   Mark start = earlier_ ? find_last_sound_mark() : Mark();
   if (record_.marks.empty()) {
     sections_->write(layout.header);
@@ -144,7 +144,7 @@ void ResultFile::close() {
 void ResultFile::save_record() {
   file_.sync();
   const std::string draft_path = record_path_ + kDraftEnding;
-  const Descriptor draft(open(draft_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), draft_path);
+  const File draft(open(draft_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), draft_path);
   draft.write_at(0, run_record_text(record_));
   draft.sync();
   std::filesystem::rename(draft_path, record_path_);

@@ -44,7 +44,7 @@ class ResultFile {
   std::string path_;
   std::string record_path_;  // empty for a stream
   OutputFile stream_;
-  Descriptor file_;  // for a stream of several sections, a temporary one
+  File file_;  // for a stream of several sections, a temporary one
   std::optional<Sections> sections_;
 
   std::optional<RunRecord> earlier_;

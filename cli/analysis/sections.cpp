@@ -46,7 +46,7 @@ uint64_t Sections::file_size(const Extent& extent) const {
   return size;
 }
 
-bool Sections::read_up_to(const Extent& extent, const Descriptor& file) {
+bool Sections::read_up_to(const Extent& extent, const File& file) {
   if (extent.bytes.size() != sections_.size()) return false;
   for (size_t i = 0; i < sections_.size(); ++i) {
     Section& section = sections_[i];

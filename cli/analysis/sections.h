@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/analysis/descriptor.h"
 #include "cli/analysis/digest.h"
+#include "cli/analysis/file.h"
 
 namespace replisome::cli::analysis {
 
@@ -37,7 +37,7 @@ class Sections {
   /// The size of a file that holds this and no more.
   uint64_t file_size(const Extent& extent) const;
   /// Moves on to `extent` as if the file's bytes had been written. False if they are not the bytes of that extent.
-  bool read_up_to(const Extent& extent, const Descriptor& file);
+  bool read_up_to(const Extent& extent, const File& file);
 
  private:
   struct Section {

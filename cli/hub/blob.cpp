@@ -11,6 +11,7 @@
 #include "cli/hub/checksum.h"
 #include "cli/hub/progress.h"
 #include "engine/checkpoint/messages.h"
+#include "engine/descriptor.h"
 
 namespace replisome::cli::hub {
 namespace {
@@ -28,34 +29,31 @@ class OpenFile {
  public:
   OpenFile(fs::path path, int flags)
       : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
-    check(descriptor_);
+    check(descriptor_.get());
   }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor_); }
 
   /// Held until the file is closed, or the process ends in any way.
   void lock(const std::string& name) const {
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+    if (flock(descriptor_.get(), LOCK_EX | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) spdlog::info("waiting for another process that is downloading {}", engine::escape(name));
-    check(flock(descriptor_, LOCK_EX));
+    check(flock(descriptor_.get(), LOCK_EX));
   }
 
   void hash_into(Checksum& checksum, Progress progress) const {
     std::vector<char> buffer(size_t{1} << 20);
     uint64_t offset = 0;
-    while (const size_t count = check(read(descriptor_, buffer.data(), buffer.size()))) {
+    while (const size_t count = check(read(descriptor_.get(), buffer.data(), buffer.size()))) {
       checksum.add({buffer.data(), count});
       progress.reach(offset += count);
     }
   }
 
   void append(std::string_view bytes) const {
-    while (!bytes.empty()) bytes.remove_prefix(check(write(descriptor_, bytes.data(), bytes.size())));
+    while (!bytes.empty()) bytes.remove_prefix(check(write(descriptor_.get(), bytes.data(), bytes.size())));
   }
 
-  void clear() const { check(ftruncate(descriptor_, 0)); }
-  void sync() const { check(fsync(descriptor_)); }
+  void clear() const { check(ftruncate(descriptor_.get(), 0)); }
+  void sync() const { check(fsync(descriptor_.get())); }
 
  private:
   size_t check(ssize_t result) const {
@@ -65,7 +63,7 @@ class OpenFile {
   }
 
   fs::path path_;
-  int descriptor_;
+  engine::Descriptor descriptor_;
 };
 
 }  // namespace

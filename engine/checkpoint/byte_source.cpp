@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "engine/checkpoint/messages.h"
+#include "engine/descriptor.h"
 
 namespace replisome::engine {
 namespace {
@@ -34,22 +35,19 @@ class OpenFile {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   explicit OpenFile(const fs::path& path)
       : name_(quote(path.filename().native())), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) refuse_with_errno();
+    if (descriptor_.get() < 0) refuse_with_errno();
   }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { ::close(descriptor_); }
 
   uint64_t size() const {
     struct stat status {};
-    if (::fstat(descriptor_, &status) != 0) refuse_with_errno();
+    if (::fstat(descriptor_.get(), &status) != 0) refuse_with_errno();
     if (!S_ISREG(status.st_mode)) refuse("{} is not a regular file", name_);
     return static_cast<uint64_t>(status.st_size);
   }
 
   void read(uint64_t offset, std::span<char> out) const {
     while (!out.empty()) {
-      const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+      const ssize_t count = ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) refuse_with_errno();
       if (count == 0) refuse("{} became shorter while it was being read", name_);
@@ -64,7 +62,7 @@ class OpenFile {
   }
 
   std::string name_;
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 class FilesSource final : public ByteSource {

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "engine/ranks/descriptor.h"
+#include "engine/descriptor.h"
 #include "engine/ranks/message.h"
 
 namespace replisome::engine {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <string>
 #include <system_error>
 #include <utility>
 
@@ -13,16 +14,22 @@ inline int checked_call(int result, const char* what) {
   return result;
 }
 
+/// Closes a file descriptor, unless it is negative.
 class Descriptor {
  public:
-  explicit Descriptor(int number) : number_(number) {}
+  explicit Descriptor(int number = -1) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&&) = delete;
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
   ~Descriptor() {
     if (number_ >= 0) close(number_);
   }
 
   int get() const { return number_; }
+  /// For a library that opens files by name.
+  std::string path() const { return "/proc/self/fd/" + std::to_string(number_); }
 
  private:
   int number_;

@@ -4,26 +4,23 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include "engine/descriptor.h"
 
 namespace replisome::cli::analysis {
 
 /// An open file. Every failure is a std::system_error that names it.
-class Descriptor {
+class File {
  public:
-  Descriptor() = default;
+  File() = default;
   /// Takes over what open() gave, and throws if that was a failure.
-  Descriptor(int number, std::string name);
-  Descriptor(Descriptor&& other) noexcept { *this = std::move(other); }
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
+  File(int number, std::string name);
 
   /// In TMPDIR. It has no name there, so even a killed process leaves nothing behind.
-  static Descriptor temporary();
+  static File temporary();
 
-  explicit operator bool() const { return number_ >= 0; }
-  int number() const { return number_; }
-  /// For a library that opens files by name.
-  std::string path() const { return "/proc/self/fd/" + std::to_string(number_); }
+  explicit operator bool() const { return number() >= 0; }
+  int number() const { return descriptor_.get(); }
+  std::string path() const { return descriptor_.path(); }
   uint64_t size() const;
 
   void write_at(uint64_t offset, std::string_view bytes) const;
@@ -36,7 +33,7 @@ class Descriptor {
  private:
   [[noreturn]] void fail(const char* verb) const;
 
-  int number_ = -1;
+  engine::Descriptor descriptor_;
   std::string name_;
 };
 
