@@ -6,6 +6,7 @@
 
 #include "actors/log.h"
 #include "engine/errors.h"
+#include "engine/family.h"
 #include "engine/hash.h"
 
 namespace replisome::actors {
@@ -32,7 +33,8 @@ Worker::Worker(wire::Role role, WorkerParts parts)
       self_(describe_worker(role, parts_)),
       outbox_(parts_.coordinators),
       uplinks_(
-          outbox_, parts_.surroundings.patience, self_.model.family == "llama" ? wire::kTokenizersRevision : 0,
+          outbox_, parts_.surroundings.patience,
+          engine::has_own_tokenizer(self_.model.family) ? wire::kTokenizersRevision : 0,
           [this](const wire::Peer& coordinator) { return report_for(coordinator); },
           [this](const wire::Peer& coordinator) {
             for (const Ticket ticket : tickets_of(coordinator)) end(ticket);

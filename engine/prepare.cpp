@@ -7,16 +7,13 @@
 #include <utility>
 
 #include "engine/errors.h"
+#include "engine/family.h"
 #include "engine/layer_names.h"
 #include "engine/text/text_stream.h"
 #include "engine/text/utf8.h"
 
 namespace replisome::engine {
 namespace {
-
-constexpr int64_t kEvo2TopK = 4;
-
-bool is_llama(const ModelInfo& model) { return model.family == "llama"; }
 
 void check_share(const char* name, double value) {
   if (!(value >= 0 && value <= 1)) throw InputError(fmt::format("{} must be from 0 to 1, not {}", name, value));
@@ -123,8 +120,8 @@ Job prepare_job(GenerateRequest request, const ModelInfo& model, const Tokenizer
   check_parameters(request);
   if (request.dna_only) require_bases("dna_only", model, tokenizer);
   if (tokenizer.tokens_are_bytes()) check_length(request, std::ssize(request.prompt), model.context);
-  request.top_k = request.top_k.value_or(is_llama(model) ? 0 : kEvo2TopK);
-  if (!request.keep_case && !is_llama(model)) {
+  request.top_k = request.top_k.value_or(default_top_k(model.family));
+  if (!request.keep_case && !keeps_case(model.family)) {
     upper_case(request.prompt);
     for (std::string& stop : request.stop) upper_case(stop);
   }
@@ -174,7 +171,7 @@ ReadJob prepare_reading(ReadRequest request, const ModelInfo& model, const Token
   int64_t shared = std::clamp<int64_t>(request.shared_prefix, 0, given);
   std::vector<Token> tokens = std::exchange(request.token_ids, {});
   if (std::string text = std::exchange(request.sequence, {}); !text.empty()) {
-    if (!request.keep_case && !is_llama(model)) upper_case(text);
+    if (!request.keep_case && !keeps_case(model.family)) upper_case(text);
     tokens = encode_within("sequence", text, model.context, tokenizer);
     if (tokenizer.token_per_base() && tokens.size() != text.size()) {  // clients place results by their bytes
       throw InputError(

@@ -9,6 +9,7 @@
 #include "cli/analysis/digest.h"
 #include "cli/analysis/result_file.h"
 #include "cli/command.h"
+#include "engine/family.h"
 #include "replisome/client.h"
 
 namespace replisome::cli::analysis {
@@ -64,7 +65,7 @@ class Analysis {
 };
 
 /// A Llama reads what its tokenizer is given, so only Evo 2's sequences are upper-cased.
-inline bool keeps_case(const ModelDescription& model) { return model.model.family == "llama"; }
+inline bool keeps_case(const ModelDescription& model) { return engine::keeps_case(model.model.family); }
 
 /// Runs the tasks on one model and writes their results in order. One that fails is logged, and the others go on.
 /// `record` has the command, its options and its inputs.

@@ -8,6 +8,7 @@
 #include "cli/http/fields.h"
 #include "cli/http/routes.h"
 #include "cli/http/sequence_checks.h"
+#include "engine/family.h"
 #include "engine/prepare.h"
 
 namespace replisome::cli::http {
@@ -105,7 +106,7 @@ CompletionRequest CompletionRequest::parse(std::string_view body) {
 
 GenerateRequest CompletionRequest::options_for(const Model& served) const {
   GenerateRequest made = options;
-  if (served.family != "llama") {
+  if (!engine::has_own_tokenizer(served.family)) {
     made.return_logits = top_logprobs > 0;  // which workers of every revision give
   } else if (top_logprobs) {
     made.top_logprobs = std::max<int64_t>(*top_logprobs, 1);  // only a worker knows how tokens are spelled

@@ -5,6 +5,7 @@
 #include "cli/http/fields.h"
 #include "cli/http/routes.h"
 #include "cli/http/sequence_checks.h"
+#include "engine/family.h"
 
 namespace replisome::cli::http {
 namespace {
@@ -48,7 +49,8 @@ Reply nim_generate(Client& client, Exchange& exchange) {
   std::vector<float> probs;
   std::vector<int64_t> times;
   // It has one part, and its answer names no model. But text, and logits of another number, suit only that one.
-  request.terms = exchange.next_terms(model.model.family == "llama" ? std::optional(model.model) : std::nullopt);
+  request.terms =
+      exchange.next_terms(engine::has_own_tokenizer(model.model.family) ? std::optional(model.model) : std::nullopt);
   Stream stream = client.stream(request);
   for (int64_t before = exchange.elapsed_ms();; before += times.back()) {
     exchange.wait_for(stream);

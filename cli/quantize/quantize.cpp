@@ -14,6 +14,7 @@
 #include "cli/quantize/samples.h"
 #include "cli/text.h"
 #include "engine/errors.h"
+#include "engine/family.h"
 #include "engine/model/blueprint.h"
 #include "kernels/cpu/host_limits.h"
 
@@ -83,7 +84,7 @@ class Quantize final : public Command {
     if (!sources_.empty()) {
       const engine::Blueprint blueprint = engine::blueprint_of(checkpoint->architecture());
       fit_window(flags, blueprint.context);
-      sources_.keep_case = blueprint.family == "llama";
+      sources_.keep_case = engine::keeps_case(blueprint.family);
       const engine::StudyRequest request{draw_windows(sources_, *tokenizer), candidates, by_layer_, max_loss_increase_,
                                          pass_logger()};
       model_.settle_device();

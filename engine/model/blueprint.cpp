@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "engine/checkpoint/fused_matrices.h"
+#include "engine/family.h"
 
 namespace replisome::engine {
 namespace {
 
 Blueprint draw_up(const Evo2Config& config) {
-  return {.family = "evo2",
+  return {.family = kEvo2Family,
           .names = {"embedding_layer", "blocks.", ".pre_norm", ".inner_mha_cls", ".post_norm", ".mlp.l1", ".mlp.l2",
                     ".mlp.l3", "norm", "unembed"},
           .blocks = config.blocks,
@@ -28,7 +29,7 @@ Blueprint draw_up(const Evo2Config& config) {
 
 Blueprint draw_up(const LlamaConfig& config) {
   return {
-      .family = "llama",
+      .family = kLlamaFamily,
       .names = {"model.embed_tokens", "model.layers.", ".input_layernorm", ".self_attn", ".post_attention_layernorm",
                 ".mlp.gate_proj", ".mlp.up_proj", ".mlp.down_proj", "model.norm", "lm_head"},
       .blocks = std::vector(config.blocks, BlockKind::kAttention),
