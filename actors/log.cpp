@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <nlohmann/json.hpp>
+#include "engine/text/utf8.h"
 
 namespace replisome::actors {
 namespace {
@@ -35,19 +36,15 @@ std::string log_literal(const LogField& field) { return field.is_number ? field.
 bool disturbs_a_line(uint32_t c) { return c < ' ' || (c >= 0x7f && c <= 0x9f) || c == 0x2028 || c == 0x2029; }
 
 std::string as_text_line(std::string_view text) {
-  const auto valid = nlohmann::json::parse(log_literal(text)).get<std::string>();
+  const std::string valid = engine::made_valid_utf8(text);
   std::string line;
-  for (size_t at = 0; at < valid.size();) {
-    const auto first = static_cast<unsigned char>(valid[at]);
-    const int length = std::max(std::countl_one(first), 1);
-    uint32_t code = first & (0xff >> length);
-    for (int i = 1; i < length; ++i) code = code << 6 | (valid[at + i] & 0x3f);
+  for (std::string_view rest = valid; !rest.empty();) {
+    const uint32_t code = engine::take_character(rest);
     if (!disturbs_a_line(code)) {
-      line.append(valid, at, length);
+      line += engine::to_utf8(code);
     } else {
-      line += length == 1 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
+      line += code < 0x80 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
     }
-    at += length;
   }
   return line;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/hash.h"
+#include "engine/text/utf8.h"
 
 namespace replisome::actors {
 namespace {
@@ -25,9 +26,7 @@ std::vector<Prefix> prefixes_of(std::span<const Value> values, uint64_t hash) {
 }
 
 std::vector<Prefix> prefixes_of_text(std::string text, bool keep_case, uint64_t seed) {
-  if (!keep_case) {
-    for (char& letter : text) letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
-  }
+  if (!keep_case) text = engine::in_upper_case(std::move(text));
   return prefixes_of<char>(text, seed);
 }
 

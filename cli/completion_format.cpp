@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/text.h"
+#include "engine/text/utf8.h"
 
 namespace replisome::cli {
 namespace {
@@ -56,7 +57,7 @@ std::string fasta_record(const std::string& id, const GenerateResult& result) {
   std::string bases;
   size_t replaced = 0;
   for (const char c : result.completion) {
-    if (continues_character(c)) continue;
+    if (engine::is_continuation(c)) continue;
     bases += is_letter(c) ? c : 'N';
     replaced += is_letter(c) ? 0 : 1;
   }

@@ -8,6 +8,7 @@
 #include "cli/line_reader.h"
 #include "cli/text.h"
 #include "engine/errors.h"
+#include "engine/text/utf8.h"
 
 namespace replisome::cli {
 namespace {
@@ -31,11 +32,11 @@ std::optional<std::vector<std::string>> cells_of(std::string_view row, char sepa
     } else if (c == separator && !quoted) {
       cells.emplace_back();
     } else {
-      cells.back() += c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+      cells.back() += c;
     }
   }
   if (quoted) return std::nullopt;
-  for (std::string& cell : cells) cell = std::string(trim(cell));
+  for (std::string& cell : cells) cell = engine::in_upper_case(std::string(trim(cell)));
   return cells;
 }
 

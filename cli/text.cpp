@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include "engine/text/utf8.h"
 
 namespace replisome::cli {
 
@@ -27,7 +28,7 @@ std::string printable(std::string_view text) {
 std::string excerpt(std::string_view text) {
   size_t length = 60;
   if (text.size() <= length) return fmt::format("'{}'", printable(text));
-  while (length > 0 && continues_character(text[length])) --length;
+  while (length > 0 && engine::is_continuation(text[length])) --length;
   return fmt::format("'{}...'", printable(text.substr(0, length)));
 }
 

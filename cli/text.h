@@ -10,8 +10,6 @@ constexpr std::string_view kBlanks = " \t";
 
 constexpr bool is_letter(char c) { return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); }
 constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
-/// A later byte of a UTF-8 character.
-constexpr bool continues_character(char c) { return (c & 0xc0) == 0x80; }
 
 std::string_view trim(std::string_view text);
 

@@ -65,13 +65,6 @@ void check_length(const GenerateRequest& request, int64_t length, int64_t contex
   }
 }
 
-/// ASCII only, whatever the locale: other bytes are parts of characters.
-void upper_case(std::string& text) {
-  for (char& letter : text) {
-    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
-  }
-}
-
 /// At most `bytes`, and no part of a character.
 std::string_view start_of_text(std::string_view text, size_t bytes) {
   while (bytes > 0 && bytes < text.size() && is_continuation(text[bytes])) --bytes;
@@ -122,8 +115,8 @@ Job prepare_job(GenerateRequest request, const ModelInfo& model, const Tokenizer
   if (tokenizer.tokens_are_bytes()) check_length(request, std::ssize(request.prompt), model.context);
   request.top_k = request.top_k.value_or(default_top_k(model.family));
   if (!request.keep_case && !keeps_case(model.family)) {
-    upper_case(request.prompt);
-    for (std::string& stop : request.stop) upper_case(stop);
+    request.prompt = in_upper_case(std::move(request.prompt));
+    for (std::string& stop : request.stop) stop = in_upper_case(std::move(stop));
   }
   std::vector<Token> prompt = encode_within("prompt", std::exchange(request.prompt, {}), model.context, tokenizer);
   prompt.insert(prompt.begin(), tokenizer.prompt_start().begin(), tokenizer.prompt_start().end());
@@ -171,7 +164,7 @@ ReadJob prepare_reading(ReadRequest request, const ModelInfo& model, const Token
   int64_t shared = std::clamp<int64_t>(request.shared_prefix, 0, given);
   std::vector<Token> tokens = std::exchange(request.token_ids, {});
   if (std::string text = std::exchange(request.sequence, {}); !text.empty()) {
-    if (!request.keep_case && !keeps_case(model.family)) upper_case(text);
+    if (!request.keep_case && !keeps_case(model.family)) text = in_upper_case(std::move(text));
     tokens = encode_within("sequence", text, model.context, tokenizer);
     if (tokenizer.token_per_base() && tokens.size() != text.size()) {  // clients place results by their bytes
       throw InputError(

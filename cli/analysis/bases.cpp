@@ -31,11 +31,6 @@ const char* diagnosis(std::string_view rest) {
 
 }  // namespace
 
-std::string in_upper_case(std::string text) {
-  for (char& c : text) c = is_letter(c) ? static_cast<char>(c & ~0x20) : c;
-  return text;
-}
-
 std::string in_lower_case(std::string text) {
   for (char& c : text) c = is_letter(c) ? static_cast<char>(c | 0x20) : c;
   return text;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include "engine/text/utf8.h"
 
 namespace replisome::cli::analysis {
 
@@ -16,7 +17,7 @@ class BadRecord : public std::runtime_error {
 /// Encloses a species tag: |D__BACTERIA;...;S__ESCHERICHIA COLI|
 constexpr char kTagBar = '|';
 
-std::string in_upper_case(std::string text);
+using engine::in_upper_case;
 std::string in_lower_case(std::string text);
 
 /// One of IUPAC's codes for DNA, in either case.

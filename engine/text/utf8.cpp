@@ -70,6 +70,17 @@ size_t valid_utf8_bytes(std::string_view text) {
   return valid;
 }
 
+std::string made_valid_utf8(std::string_view bytes) {
+  Utf8Decoder decoder;
+  const std::string whole = decoder.push(bytes);
+  return whole + decoder.flush();
+}
+
+std::string in_upper_case(std::string text) {
+  for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return text;
+}
+
 std::string Utf8Decoder::push(std::string_view bytes) {
   held_ += bytes;
   std::string text;

@@ -8,7 +8,7 @@ namespace replisome::engine {
 
 constexpr std::string_view kReplacementCharacter = "\xef\xbf\xbd";
 
-inline bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+constexpr bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
 
 /// U+FFFD for a number that is no character.
 std::string to_utf8(char32_t character);
@@ -23,6 +23,12 @@ std::string_view character_before(std::string_view text, size_t offset);
 
 /// How many of the first bytes are whole, valid characters.
 size_t valid_utf8_bytes(std::string_view text);
+
+/// As a Utf8Decoder gives it.
+std::string made_valid_utf8(std::string_view bytes);
+
+/// ASCII only, whatever the locale: other bytes are parts of characters.
+std::string in_upper_case(std::string text);
 
 /// Turns a stream of bytes into valid UTF-8. As in Python and Rust, the longest run that could have begun a character
 /// becomes one U+FFFD, so the result does not depend on how the stream is cut.
