@@ -29,10 +29,6 @@ struct Evo2Config {
   bool fp8_projections = false;  // as the config says; Arc's say so for the 7Bs too
 
   int head_size() const { return width / heads; }
-  size_t attention_blocks() const { return std::count(blocks.begin(), blocks.end(), BlockKind::kAttention); }
-  /// In the matrices of one block.
-  size_t mixer_weights() const { return size_t{4} * width * width; }
-  size_t mlp_weights() const { return size_t{3} * width * mlp_width; }
   bool operator==(const Evo2Config&) const = default;
 };
 
