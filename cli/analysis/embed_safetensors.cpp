@@ -1,11 +1,9 @@
-#include <fmt/core.h>
-
 #include <bit>
 #include <limits>
 #include <utility>
 
 #include "cli/analysis/embed_format.h"
-#include "engine/checkpoint/json_object.h"
+#include "engine/checkpoint/safetensors_writer.h"
 
 namespace replisome::cli::analysis {
 namespace {
@@ -20,35 +18,24 @@ std::string_view bytes_of(const Number* numbers, size_t count) {
 /// One matrix a layer, so the header's size does not grow with the records, and names may repeat. The sections are
 /// the header with `lengths`, each layer, and `ids`: wider types first keeps all aligned, and the file reaches the size
 /// that readers check only with its last record.
-class SafetensorsWriter : public EmbeddingWriter {
+class SafetensorsEmbeddings : public EmbeddingWriter {
  public:
-  SafetensorsWriter(std::vector<Layer> layers, bool pooled)
+  SafetensorsEmbeddings(std::vector<Layer> layers, bool pooled)
       : layers_(std::move(layers)), pooled_(pooled), rows_written_(layers_.size()) {}
 
   void count(const std::string& id, int64_t rows) override {
     ++records_;
     rows_ += rows;
-    id_bytes_ += id.size() + 1;
+    id_bytes_ += std::ssize(id) + 1;
   }
 
   Layout layout(const std::string& provenance) const override {
-    std::string json = fmt::format(R"({{"__metadata__":{{"replisome":{}}})", engine::json_string(provenance));
-    uint64_t size = 0;
-    const auto declare = [&](const std::string& name, const char* type, const std::string& shape, uint64_t bytes) {
-      json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", engine::json_string(name),
-                          type, shape, size, size + bytes);
-      size += bytes;
-    };
-    if (!pooled_) declare("lengths", "I64", std::to_string(records_), records_ * sizeof(int64_t));
-    std::vector<uint64_t> starts;
-    for (const Layer& layer : layers_) {
-      starts.push_back(size);
-      declare(layer.name, "F32", fmt::format("{},{}", rows_, layer.width), rows_ * layer.width * sizeof(float));
-    }
-    starts.push_back(size);
-    declare("ids", "U8", std::to_string(id_bytes_), id_bytes_);
-    json += '}';
-    json.append(-json.size() % sizeof(int64_t), ' ');
+    std::vector<engine::TensorLayout> tensors;
+    if (!pooled_) tensors.push_back({"lengths", "I64", {records_}});
+    for (const Layer& layer : layers_) tensors.push_back({layer.name, "F32", {rows_, layer.width}});
+    tensors.push_back({"ids", "U8", {id_bytes_}});
+    auto [json, starts] = engine::safetensors_header({{"replisome", provenance}}, tensors);
+    if (!pooled_) starts.erase(starts.begin());
 
     const uint64_t json_bytes = json.size();
     Layout layout = {std::string(bytes_of(&json_bytes, 1)) + json};
@@ -77,15 +64,15 @@ class SafetensorsWriter : public EmbeddingWriter {
   std::vector<Layer> layers_;
   bool pooled_;
   std::vector<int64_t> rows_written_;  // of this record, in each layer
-  uint64_t records_ = 0;
-  uint64_t rows_ = 0;
-  uint64_t id_bytes_ = 0;
+  int64_t records_ = 0;
+  int64_t rows_ = 0;
+  int64_t id_bytes_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<EmbeddingWriter> safetensors_writer(std::vector<Layer> layers, bool pooled) {
-  return std::make_unique<SafetensorsWriter>(std::move(layers), pooled);
+  return std::make_unique<SafetensorsEmbeddings>(std::move(layers), pooled);
 }
 
 }  // namespace replisome::cli::analysis

@@ -12,31 +12,29 @@
 #include "engine/checkpoint/safetensors_file.h"
 
 namespace replisome::engine {
-namespace {
 
-std::string header_for(const OrderedMetadata& metadata, const std::vector<TensorLayout>& tensors) {
+SafetensorsHeader safetensors_header(const OrderedMetadata& metadata, const std::vector<TensorLayout>& tensors) {
   std::vector<std::string> entries;
   for (const auto& [key, value] : metadata) entries.push_back(json_string(key) + ":" + json_string(value));
-  std::string header = fmt::format(R"({{"__metadata__":{{{}}})", fmt::join(entries, ","));
+  SafetensorsHeader header{fmt::format(R"({{"__metadata__":{{{}}})", fmt::join(entries, ","))};
   uint64_t offset = 0;
   for (const TensorLayout& tensor : tensors) {
     const uint64_t start = std::exchange(offset, offset + safetensors_bytes(tensor.type, tensor.shape));
-    header += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_string(tensor.name),
-                          tensor.type, fmt::join(tensor.shape, ","), start, offset);
+    header.json += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_string(tensor.name),
+                               tensor.type, fmt::join(tensor.shape, ","), start, offset);
+    header.starts.push_back(start);
   }
-  header += '}';
-  header.resize((header.size() + 7) / 8 * 8, ' ');  // aligns the data
+  header.json += '}';
+  header.json.resize((header.json.size() + 7) / 8 * 8, ' ');  // aligns the data
   return header;
 }
-
-}  // namespace
 
 SafetensorsWriter::SafetensorsWriter(std::filesystem::path file, const OrderedMetadata& metadata,
                                      std::vector<TensorLayout> tensors)
     : file_(std::move(file)),
       draft_(fmt::format("{}.{:08x}.tmp", file_.native(), std::random_device()())),
       tensors_(std::move(tensors)),
-      header_(header_for(metadata, tensors_)) {
+      header_(safetensors_header(metadata, tensors_).json) {
   std::error_code absent;
   if (const auto status = std::filesystem::status(file_, absent);
       file_.empty() || (exists(status) && !is_regular_file(status))) {

@@ -20,6 +20,13 @@ struct TensorLayout {
 /// In the order of the header.
 using OrderedMetadata = std::vector<std::pair<std::string, std::string>>;
 
+struct SafetensorsHeader {
+  std::string json;              // a file has its size first
+  std::vector<uint64_t> starts;  // of the tensors, from the header's end
+};
+
+SafetensorsHeader safetensors_header(const OrderedMetadata& metadata, const std::vector<TensorLayout>& tensors);
+
 /// Writes a draft beside `file`, one tensor at a time, which takes the file's place in finish() and is else removed.
 /// Throws InputError if it cannot start, and std::runtime_error later.
 class SafetensorsWriter {
