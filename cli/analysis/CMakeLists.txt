@@ -12,7 +12,7 @@ endif()
 add_library(replisome_analysis STATIC
   analysis.cpp bases.cpp cells.cpp file.cpp digest.cpp embed.cpp embed_jsonl.cpp embed_safetensors.cpp
   fasta_index.cpp fasta_reader.cpp input_file.cpp progress.cpp reference.cpp result_file.cpp run_options.cpp
-  run_record.cpp score.cpp score_format.cpp sections.cpp sequences.cpp site.cpp text_input.cpp variant_format.cpp
+  run_record.cpp score.cpp score_format.cpp sections.cpp sequences.cpp site.cpp table_row.cpp text_input.cpp variant_format.cpp
   variants.cpp vcf_reader.cpp)
 target_include_directories(replisome_analysis SYSTEM PRIVATE ${HTSLIB_HEADERS})
 target_link_libraries(replisome_analysis PRIVATE

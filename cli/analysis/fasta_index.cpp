@@ -10,6 +10,7 @@
 #include <cstring>
 #include <vector>
 
+#include "cli/analysis/table_row.h"
 #include "cli/analysis/text_input.h"
 #include "cli/text.h"
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cli/analysis/bases.h"
+#include "cli/analysis/table_row.h"
 #include "cli/text.h"
 #include "replisome/scoring.h"
 

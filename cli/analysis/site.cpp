@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/analysis/bases.h"
+#include "cli/analysis/table_row.h"
 #include "cli/text.h"
 
 namespace replisome::cli::analysis {

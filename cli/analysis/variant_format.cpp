@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/analysis/cells.h"
+#include "cli/analysis/table_row.h"
 
 namespace replisome::cli::analysis {
 namespace {

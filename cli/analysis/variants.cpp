@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cli/analysis/run_options.h"
+#include "cli/analysis/table_row.h"
 #include "cli/analysis/variant_format.h"
 #include "cli/text.h"
 #include "engine/errors.h"

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "cli/analysis/bases.h"
+#include "cli/analysis/table_row.h"
 #include "cli/text.h"
 
 namespace replisome::cli::analysis {
