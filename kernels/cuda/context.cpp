@@ -37,6 +37,7 @@ void require_a_usable(const Batch& batch) {
 
 void Scratch::grow(size_t bytes) {
   check(cudaStreamSynchronize(context_.stream), "the work before an allocation");
+  if (context_.keeps_old_scratch) outgrown_.push_back(std::move(memory_));
   if (memory_) ++context_.scratch_moves;
   memory_.reset();
   bytes_ = 0;

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <string_view>
+#include <vector>
 
 #include "kernels/cuda/cuda_backend.h"
 
@@ -27,6 +28,8 @@ struct Context {
   cudaStream_t stream = nullptr;
   /// Counts the times that memory which a graph may name has moved.
   int scratch_moves = 0;
+  /// Ranks must record their graphs together, and their scratch grows at different times. So there it stays.
+  bool keeps_old_scratch = false;
 };
 
 /// Device memory that an operation uses within one call. An operation asks for what the largest batch of the options
@@ -48,6 +51,7 @@ class Scratch {
   Context& context_;
   Memory memory_;
   size_t bytes_ = 0;
+  std::vector<Memory> outgrown_;
 };
 
 }  // namespace replisome::kernels::cuda

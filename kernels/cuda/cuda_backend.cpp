@@ -93,6 +93,7 @@ class CudaBackend final : public Backend {
   void forget_steps(const void* issuer) override { graphs_.forget(issuer); }
 
   std::unique_ptr<Collective> open_collective(const CollectiveOptions& options) override {
+    context_.keeps_old_scratch = true;
     return open_nccl_collective(context_, copies_, graphs_, options);
   }
 

@@ -1,6 +1,7 @@
 #include "tests/cuda/kernels/support.h"
 
 #include <cstring>
+#include "tests/cuda/kernels/addends.h"
 
 namespace replisome::kernels::cuda {
 namespace {
@@ -39,6 +40,30 @@ TEST(CudaCollective, OneRankExchangesInsideAGraphWithChangingValues) {
     }
     EXPECT_EQ(issued, 2) << "once as it is, and once to be recorded";
     EXPECT_EQ(collective->failure(), "");
+  }
+}
+
+TEST(CudaCollective, ARanksGraphsOutlastTheGrowthOfItsScratch) {
+  for (const bool split : {false, true}) {
+    const auto backend = test_backend(true);
+    std::unique_ptr<Collective> collective;
+    try {
+      if (split) collective = backend->open_collective({.part_bytes = 4096});
+    } catch (const NoGpu& no_nccl) {
+      GTEST_SKIP() << no_nccl.what();
+    }
+    const ProductWithAddends narrow(*backend, {.rows = 1, .inputs = 64}, 1);
+    int issued = 0;
+    const auto step = [&] {
+      ++issued;
+      backend->linear(narrow.op);
+    };
+    backend->run_step({.sequences = 1}, step);
+    const ProductWithAddends wide(*backend, {.rows = 1, .inputs = 256}, 1);
+    backend->linear(wide.op);
+    backend->run_step({.sequences = 1}, step);
+    backend->queue_download(narrow.op.sum, 1)();  // before its arrays go
+    EXPECT_EQ(issued, split ? 2 : 4);
   }
 }
 
