@@ -126,11 +126,9 @@ class Backend {
   virtual void spread(const SpreadOp& op) = 0;
 
   /// Waits for the other ranks to do the same. It must not outlive this back end.
-  virtual std::unique_ptr<Collective> open_collective(const CollectiveOptions& /*options*/) {
-    throw std::invalid_argument(name() + " cannot be split");
-  }
-  virtual void add(const AddOp& /*op*/) { throw std::invalid_argument(name() + " cannot be split"); }
-  virtual void join(const JoinOp& /*op*/) { throw std::invalid_argument(name() + " cannot be split"); }
+  virtual std::unique_ptr<Collective> open_collective(const CollectiveOptions& options) = 0;
+  virtual void add(const AddOp& op) = 0;
+  virtual void join(const JoinOp& op) = 0;
 };
 
 }  // namespace replisome::kernels

@@ -67,6 +67,9 @@ class MemoryOnly final : public kernels::Backend {
   void relax(const kernels::RelaxOp&) override { absent(); }
   void advance(const kernels::AdvanceOp&) override { absent(); }
   void spread(const kernels::SpreadOp&) override { absent(); }
+  std::unique_ptr<kernels::Collective> open_collective(const kernels::CollectiveOptions&) override { absent(); }
+  void add(const kernels::AddOp&) override { absent(); }
+  void join(const kernels::JoinOp&) override { absent(); }
 
  private:
   [[noreturn]] static void absent() { std::abort(); }
