@@ -57,13 +57,11 @@ class Leader::RankMirror final : public Mirror {
     leader_.order(Outgoing(Order::kLaunch, number_, step));
   }
 
-  void collect() override {
-    leader_.order(Outgoing(Order::kCollect, number_));
-    ++leader_.collects_;
-  }
+  void collect() override { leader_.order(Outgoing(Order::kCollect, number_)); }
 
   void collected() override {
     launched_.pop_front();
+    ++leader_.collects_;  // no sooner, or state would wait for the step that runs
     if (const std::string failure = twins_.collective->failure(); !failure.empty()) leader_.give_up(failure);
     leader_.supervisor_.check();
   }

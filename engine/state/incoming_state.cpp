@@ -68,13 +68,13 @@ void IncomingState::open(const StateManifest& manifest) {
     ours.layers = layer_states(cache_.layout());
   }
   check_manifest(manifest, ours);
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock locks(room_mutex_, lists_mutex_);
   opened_ = true;
   with_drafter_ = !manifest.drafter.empty();
 }
 
 bool IncomingState::brought_drafter() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(lists_mutex_);
   return with_drafter_;
 }
 
@@ -90,7 +90,7 @@ void IncomingState::clear_drafters_page(int page) {
 }
 
 void IncomingState::write(const PieceHeader& header, std::span<const std::byte> bytes) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(room_mutex_);
   if (!state_.slot) return;
   if (!opened_) throw StateError(fmt::format("{} came before the manifest", describe(header.state)));
   const auto piece = arrived_.find(key_of(header));
@@ -107,12 +107,13 @@ void IncomingState::write(const PieceHeader& header, std::span<const std::byte> 
   }
   if (piece->second) return;
   write_piece(cache_, state_, header, bytes);
-  piece->second = true;
   if (is_paged(header.state.kind)) clear_drafters_page(static_cast<int>(header.first_token / kernels::kPageTokens));
+  const std::lock_guard listing(lists_mutex_);
+  piece->second = true;
 }
 
 std::string IncomingState::missing() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(lists_mutex_);
   if (!opened_) return "the manifest";
   const auto piece = std::find_if(arrived_.begin(), arrived_.end(),
                                   [&](const auto& entry) { return !entry.second && awaits(std::get<0>(entry.first)); });
@@ -123,7 +124,7 @@ std::string IncomingState::missing() const {
 }
 
 SequenceState IncomingState::close() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(room_mutex_);
   return std::exchange(state_, {});
 }
 

@@ -31,7 +31,10 @@ class IncomingState final : public Reservation {
 
   const Cache& cache_;
   const StateManifest expected_;
-  mutable std::mutex mutex_;
+  /// A write may wait for other ranks, and an actor that asks what is missing may not. So whatever changes the lists
+  /// holds both, and the room only the first.
+  std::mutex room_mutex_;
+  mutable std::mutex lists_mutex_;
   SequenceState state_;
   bool opened_ = false;
   bool with_drafter_ = false;
