@@ -69,6 +69,8 @@ class Alone final : public Team {
   int rank() const override { return 0; }
   std::vector<RankReport> compare(const RankReport& own) override { return {own}; }
   Pledge watch(const kernels::Backend& /*backend*/) override { return nullptr; }
+  void count_matrix() override {}
+  void give_up(const std::string& /*reason*/) override {}
 };
 
 /// Slots and pages have the same numbers on every rank.
@@ -100,7 +102,8 @@ std::unique_ptr<kernels::Collective> meet(Team& team, const LoadedModel& loaded,
        .ranks = loaded.split.ranks(),
        .part_bytes = exchange_bytes(blueprint, loaded.split, loaded.limits, loaded.backend->activation_type()),
        .share = [&team](std::string& place) { place = team.compare({.text = place}).front().text; },
-       .given_up = [&team] { return !team.failure().empty(); }});
+       .given_up = [&team] { return !team.failure().empty(); },
+       .give_up = [&team](const std::string& reason) { team.give_up(reason); }});
 }
 
 void describe(LoadedModel& loaded, const Blueprint& blueprint, const PrecisionPlan& plan, const DeviceChoice& device) {
@@ -157,7 +160,8 @@ LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options, co
   if (evo2 != nullptr && plan.hopper == HopperFp8::kOff && needs_hopper_fp8(*evo2)) {
     spdlog::warn("--hopper-fp8 off: this model's results will be wrong unless its weights were re-tuned in bf16");
   }
-  Weights weights = load_weights(checkpoint, *loaded.backend, plan, device.threads, ranks, team.rank());
+  Weights weights = load_weights(checkpoint, *loaded.backend, plan, device.threads,
+                                 {ranks, team.rank(), [&team] { team.count_matrix(); }});
   if (needs_ends) loaded.whole_ends = load_ends(checkpoint, *loaded.backend, plan);
   loaded.drafter->load(*loaded.backend, needs_ends ? loaded.whole_ends : weights, device.threads);
 
@@ -175,7 +179,6 @@ LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options, co
   add_costs(info, architecture, blueprint, weights);
   loaded.drafter->add_to(info);
 
-  const Pledge in_time = team.expect_start();
   if (ranks > 1) loaded.collective = meet(team, loaded, blueprint);
   loaded.model = std::make_unique<Network>(*loaded.backend, blueprint, std::move(weights), loaded.limits, by_fft,
                                            Network::Role::kTarget, loaded.collective.get());
@@ -190,6 +193,7 @@ LoadedModel load_on(const DeviceChoice& device, const EngineOptions& options, co
 LoadedModel load_as_leader(const DeviceChoice& device, const EngineOptions& options, const Checkpoint& checkpoint) {
   split_of(blueprint_of(checkpoint.architecture()), options.tensor_parallel);  // refuses before any process starts
   auto leader = std::make_unique<Leader>(options, device);
+  const Pledge in_time = leader->expect_start();
   auto loading = std::async(std::launch::async, [&] {
     if (!device.gpu) kernels::cpu::keep_to_own_node(0, options.tensor_parallel);
     return load_on(device, options, checkpoint, *leader);

@@ -44,6 +44,8 @@ struct CollectiveOptions {
   /// Any thread may ask it during a wait for other ranks. Once it is true, every such wait ends soon: it throws, or it
   /// lets a device go on with wrong values.
   std::function<bool()> given_up;
+  /// Is told of a failure before anything is aborted, since that lets the other ranks go on with wrong values.
+  std::function<void(const std::string& reason)> give_up;
 };
 
 /// Links one back end on each rank. All make the same calls in the same order, in turn with their operations, so a call

@@ -9,12 +9,13 @@ using kernels::NarrowMatrix;
 using kernels::Summation;
 
 WeightLoader::WeightLoader(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan,
-                           int threads, int ranks, int rank)
+                           int threads, LoadingRank rank)
     : checkpoint_(checkpoint),
       backend_(backend),
       plan_(plan),
       blueprint_(blueprint_of(checkpoint.architecture())),
-      split_(split_of(blueprint_, ranks, rank)),
+      split_(split_of(blueprint_, rank.ranks, rank.rank)),
+      on_matrix_(std::move(rank.on_matrix)),
       threads_(threads),
       keeps_fp32_(wide_type(checkpoint.architecture(), plan) == kernels::ElementType::kFp32) {}
 
@@ -46,6 +47,7 @@ FusedWeights<T> WeightLoader::read_noted(int block, MatrixRole role) {
 }
 
 Product WeightLoader::counted(std::unique_ptr<kernels::Matrix> matrix) {
+  if (on_matrix_) on_matrix_();
   bytes_ += matrix->bytes();
   return {std::move(matrix)};
 }
@@ -112,8 +114,8 @@ Weights WeightLoader::finish(Weights weights) const {
 }
 
 Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
-                     int ranks, int rank) {
-  WeightLoader loader(checkpoint, backend, plan, threads, ranks, rank);
+                     LoadingRank rank) {
+  WeightLoader loader(checkpoint, backend, plan, threads, std::move(rank));
   const Architecture architecture = checkpoint.architecture();
   const auto* llama = std::get_if<LlamaConfig>(&architecture);
   return loader.finish(llama != nullptr ? load_llama_weights(loader, *llama)

@@ -14,7 +14,7 @@ namespace replisome::engine {
 class WeightLoader {
  public:
   WeightLoader(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
-               int ranks = 1, int rank = 0);
+               LoadingRank rank = {});
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const PrecisionPlan& plan() const { return plan_; }
@@ -84,6 +84,7 @@ class WeightLoader {
   const PrecisionPlan& plan_;
   Blueprint blueprint_;
   Split split_;
+  std::function<void()> on_matrix_;
   int threads_;
   bool keeps_fp32_;
   uint64_t hash_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -56,10 +57,16 @@ struct Weights {
   size_t table_bytes = 0;  // of `bytes`, those of which a step reads only its tokens' rows
 };
 
+struct LoadingRank {
+  int ranks = 1;
+  int rank = 0;
+  std::function<void()> on_matrix;  // may throw, to end the load
+};
+
 /// Holds one fused matrix at a time beside the packed weights. A rank reads each whole, since the hash and a narrow
 /// format's scales are the whole model's, and keeps its share. Throws InputError.
 Weights load_weights(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan, int threads,
-                     int ranks = 1, int rank = 0);
+                     LoadingRank rank = {});
 
 /// The embedding and the output head alone, whole.
 Weights load_ends(const Checkpoint& checkpoint, kernels::Backend& backend, const PrecisionPlan& plan);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <future>
 #include <system_error>
 
 namespace replisome::engine {
@@ -12,19 +13,16 @@ std::shared_ptr<Board> map_board(int descriptor) {
   return {static_cast<Board*>(memory), [](Board* board) { munmap(board, sizeof(Board)); }};
 }
 
-void Pulse::beat() {
-  ++own_.beats;
-  const std::lock_guard lock(mutex_);
-  if (backend_ != nullptr) own_.progress = backend_->progress();
-}
-
-Pledge Pulse::watch(const kernels::Backend& backend) {
-  const auto set = [this](const kernels::Backend* watched) {
-    const std::lock_guard lock(mutex_);
-    backend_ = watched;
+Pledge report_progress(const kernels::Backend& backend, Vitals& own) {
+  struct Reporter {
+    std::future<void> work;
+    std::promise<void> wanted;  // goes first, which ends the work
   };
-  set(&backend);
-  return {this, [set](const void* /*pulse*/) { set(nullptr); }};
+  auto reporter = std::make_shared<Reporter>();
+  reporter->work = std::async(std::launch::async, [&backend, &own, wanted = reporter->wanted.get_future()] {
+    while (wanted.wait_for(kBeat) == std::future_status::timeout) own.progress = backend.progress();
+  });
+  return reporter;
 }
 
 }  // namespace replisome::engine

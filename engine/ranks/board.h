@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 
 #include "engine/ranks/team.h"
 
@@ -15,7 +14,8 @@ constexpr std::chrono::milliseconds kBeat{50};
 
 struct Vitals {
   std::atomic<uint64_t> beats;
-  std::atomic<uint64_t> progress;
+  std::atomic<uint64_t> progress;  // of its back end
+  std::atomic<uint64_t> matrices;  // that it has loaded
   // Written before it exits.
   std::array<char, 2048> last_words;
   bool bad_input;
@@ -29,18 +29,9 @@ struct Board {
 /// `descriptor` is a file of zeros at first.
 std::shared_ptr<Board> map_board(int descriptor);
 
-class Pulse {
- public:
-  explicit Pulse(Vitals& own) : own_(own) {}
-
-  void beat();
-  Pledge watch(const kernels::Backend& backend);
-
- private:
-  Vitals& own_;
-  std::mutex mutex_;
-  const kernels::Backend* backend_ = nullptr;
-};
+/// Copies the back end's progress to `own` once a beat. That has a thread of its own, since a GPU's driver may keep
+/// it waiting behind a call that is stuck.
+Pledge report_progress(const kernels::Backend& backend, Vitals& own);
 
 /// Counts its watcher's own beats and not the time, so that a worker which is suspended as a whole goes on afterwards.
 class Stillness {

@@ -27,21 +27,24 @@ struct Follower::Twin {
 Follower::Follower(int rank, std::shared_ptr<Board> board)
     : rank_(rank),
       board_(std::move(board)),
-      pulse_(board_->ranks.at(rank)),
+      own_(board_->ranks.at(rank)),
       orders_(Descriptor(kOrdersDescriptor)),
       state_(Descriptor(kStateDescriptor)) {}
 
 /// No destructor runs: other threads still work, and a GPU may be waiting for ranks that are gone.
+void Follower::leave(std::string_view reason, bool bad_input) {
+  const std::lock_guard first_to_fail(leaving_);
+  reason.copy(own_.last_words.data(), own_.last_words.size() - 1);
+  own_.bad_input = bad_input;
+  std::_Exit(EXIT_FAILURE);
+}
+
 template <class Work>
 void Follower::until_it_fails(const Work& work) {
   try {
     for (;;) work();
   } catch (const std::exception& error) {
-    const std::lock_guard first_to_fail(mutex_);
-    Vitals& own = board_->ranks[rank_];
-    std::string_view(error.what()).copy(own.last_words.data(), own.last_words.size() - 1);
-    own.bad_input = dynamic_cast<const InputError*>(&error) != nullptr;
-    std::_Exit(EXIT_FAILURE);
+    leave(error.what(), dynamic_cast<const InputError*>(&error) != nullptr);
   }
 }
 
@@ -59,7 +62,7 @@ void Follower::run() {
 /// A rank 0 that is frozen cannot end the worker, whose devices and ports it still holds.
 void Follower::watch_leader(std::chrono::milliseconds patience) {
   for (Stillness silence; !silence.outlasts(patience, board_->ranks[0].beats); std::this_thread::sleep_for(kBeat)) {
-    pulse_.beat();
+    ++own_.beats;
   }
   fmt::print(stderr, "replisome: error: rank 0 has shown no life for {} s (--rank-timeout), so rank {} ends it\n",
              std::chrono::duration<double>(patience).count(), rank_);

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <map>
+#include <mutex>
 
 #include "engine/loaded_model.h"
 #include "engine/ranks/board.h"
@@ -19,11 +20,14 @@ class Follower final : public Team {
 
   int rank() const override { return rank_; }
   std::vector<RankReport> compare(const RankReport& own) override;
-  Pledge watch(const kernels::Backend& backend) override { return pulse_.watch(backend); }
+  Pledge watch(const kernels::Backend& backend) override { return report_progress(backend, own_); }
+  void count_matrix() override { ++own_.matrices; }
+  void give_up(const std::string& reason) override { leave(reason, false); }
 
  private:
   struct Twin;
 
+  [[noreturn]] void leave(std::string_view reason, bool bad_input);
   template <class Work>
   [[noreturn]] void until_it_fails(const Work& work);
   void watch_leader(std::chrono::milliseconds patience);
@@ -34,11 +38,12 @@ class Follower final : public Team {
 
   int rank_;
   std::shared_ptr<Board> board_;
-  Pulse pulse_;
+  Vitals& own_;
   Channel orders_;
   Channel state_;
   std::optional<LoadedModel> loaded_;
 
+  std::mutex leaving_;
   std::mutex mutex_;
   std::condition_variable collected_;
   uint64_t collects_ = 0;

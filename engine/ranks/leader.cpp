@@ -137,6 +137,11 @@ std::vector<RankReport> Leader::compare(const RankReport& own) {
   return reports;
 }
 
+void Leader::count_matrix() {
+  ++supervisor_.own_vitals().matrices;
+  check();
+}
+
 std::vector<int> Leader::pids() const {
   std::vector<int> pids;
   for (const RankProcess& process : supervisor_.processes()) pids.push_back(process.pid());

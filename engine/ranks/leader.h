@@ -13,15 +13,16 @@ class Leader final : public Team {
 
   int rank() const override { return 0; }
   std::vector<RankReport> compare(const RankReport& own) override;
-  Pledge watch(const kernels::Backend& backend) override { return supervisor_.pulse().watch(backend); }
-  Pledge expect_start() override { return supervisor_.expect_start(); }
+  Pledge watch(const kernels::Backend& backend) override { return report_progress(backend, supervisor_.own_vitals()); }
+  void count_matrix() override;
+  void give_up(const std::string& reason) override { supervisor_.give_up(reason); }
   std::string failure() const override { return supervisor_.failure(); }
 
   std::vector<int> pids() const;
   /// Throws the failure, if there is one.
   void check() const { supervisor_.check(); }
-  /// Kills them. The first reason counts.
-  void give_up(const std::string& reason) { supervisor_.give_up(reason); }
+  /// Meanwhile the ranks are starting, and must not stand still for minutes.
+  Pledge expect_start() { return supervisor_.expect_start(); }
 
   struct Twins {
     Split split;

@@ -26,7 +26,6 @@ Supervisor::Supervisor(const EngineOptions& options, int gpus)
     : patience_(options.rank_timeout),
       board_file_(make_board_file()),
       board_(map_board(board_file_.get())),
-      pulse_(board_->ranks[0]),
       silences_(options.tensor_parallel - 1) {
   board_->leader_pid = getpid();
   std::promise<void> spawning;
@@ -66,11 +65,11 @@ void Supervisor::run() {
 
 void Supervisor::inspect() {
   const auto patience = [&](bool starting) { return starting ? std::max(patience_, kLeastStartPatience) : patience_; };
-  pulse_.beat();
-  uint64_t progress = completed_ + board_->ranks[0].progress;
+  ++own_vitals().beats;
+  uint64_t progress = completed_ + own_vitals().progress + own_vitals().matrices;
   for (size_t rank = 1; rank <= processes_.size(); ++rank) {
     const Vitals& vitals = board_->ranks[rank];
-    progress += vitals.progress;
+    progress += vitals.progress + vitals.matrices;
     const std::chrono::milliseconds silence = patience(vitals.beats == 0);
     if (const std::optional<std::string> ending = processes_[rank - 1].ending()) {
       const std::string_view words = vitals.last_words.data();

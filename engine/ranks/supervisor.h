@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <mutex>
 #include <thread>
 
 #include "engine/options.h"
@@ -20,7 +21,7 @@ class Supervisor {
 
   /// Ranks 1 and on.
   const std::deque<RankProcess>& processes() const { return processes_; }
-  Pulse& pulse() { return pulse_; }
+  Vitals& own_vitals() const { return board_->ranks[0]; }
 
   /// Meanwhile the ranks have work, and must make progress. Its end is progress too.
   Pledge expect_progress();
@@ -43,7 +44,6 @@ class Supervisor {
   std::chrono::milliseconds patience_;
   Descriptor board_file_;
   std::shared_ptr<Board> board_;
-  Pulse pulse_;
   std::deque<RankProcess> processes_;
   std::vector<Stillness> silences_;  // of each process
   Stillness standstill_;

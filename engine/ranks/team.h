@@ -28,8 +28,10 @@ class Team {
   virtual std::vector<RankReport> compare(const RankReport& own) = 0;
   /// Its progress counts as this rank's.
   virtual Pledge watch(const kernels::Backend& backend) = 0;
-  /// What the ranks do together at their start must end in time.
-  virtual Pledge expect_start() { return nullptr; }
+  /// Progress too. Throws if the ranks are lost.
+  virtual void count_matrix() = 0;
+  /// Ends all ranks for this reason, from any thread. A rank after the first does not return.
+  virtual void give_up(const std::string& reason) = 0;
   /// Why the ranks are lost, on any thread; empty while they are not. Only rank 0 lives to know.
   virtual std::string failure() const { return {}; }
 };

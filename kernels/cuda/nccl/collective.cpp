@@ -50,7 +50,7 @@ class NcclCollective final : public Collective {
         graphs_(graphs),
         ranks_(options.ranks),
         part_bytes_(options.part_bytes),
-        communicator_(options.given_up) {}
+        communicator_(options) {}
 
   ~NcclCollective() override {
     communicator_.close();

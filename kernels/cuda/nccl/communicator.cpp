@@ -6,8 +6,8 @@
 
 namespace replisome::kernels::cuda {
 
-Communicator::Communicator(std::function<bool()> given_up)
-    : given_up_(std::move(given_up)), watcher_([this] { watch(); }) {}
+Communicator::Communicator(const CollectiveOptions& options)
+    : given_up_(options.given_up), give_up_(options.give_up), watcher_([this] { watch(); }) {}
 
 Communicator::~Communicator() {
   close();
@@ -48,7 +48,10 @@ std::string Communicator::failure() const {
 }
 
 void Communicator::note(ncclResult_t status, std::string_view what) {
-  if (status != ncclSuccess && status != ncclInProgress) fail(nccl_failure(status, what));
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  std::string cause = nccl_failure(status, what);
+  if (give_up_) give_up_(cause);
+  fail(std::move(cause));
 }
 
 void Communicator::fail(std::string cause) {

@@ -13,7 +13,7 @@ namespace replisome::kernels::cuda {
 /// timeouts, and only an abort ends a kernel that waits for a lost rank.
 class Communicator {
  public:
-  explicit Communicator(std::function<bool()> given_up);
+  explicit Communicator(const CollectiveOptions& options);
   /// Waits for the abort, and that waits until every graph that recorded a call has been destroyed.
   ~Communicator();
 
@@ -39,6 +39,7 @@ class Communicator {
   void watch();
 
   const std::function<bool()> given_up_;
+  const std::function<void(const std::string&)> give_up_;
 
   /// Held through every use of the handle. Even a poll changes the communicator, and an abort frees it.
   std::mutex mutex_;

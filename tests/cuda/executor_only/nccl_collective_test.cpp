@@ -33,7 +33,8 @@ class NcclRanks : public testing::Test {
     };
     collective.reset();
     backend = test_backend(deterministic);
-    collective = backend->open_collective({rank, ranks, kBytes, share, [this] { return given_up.load(); }});
+    collective = backend->open_collective({rank, ranks, kBytes, share, [this] { return given_up.load(); },
+                                           [this](const std::string& reason) { told = reason; }});
   }
 
   /// A step that adds up `value` over the ranks. Returns each part's last number.
@@ -79,6 +80,7 @@ class NcclRanks : public testing::Test {
 
   executor::Pretend fresh{{}};
   std::atomic<bool> given_up = false;
+  std::string told;
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Collective> collective;
 
@@ -114,6 +116,7 @@ TEST_F(NcclRanks, GivingUpEndsAGraphThatWaitsForALostRank) {
 
 TEST_F(NcclRanks, AnAsynchronousErrorEndsItToo) {
   expect_the_wait_to_end_by([] { executor::set_link_down(true); }, "remote error");
+  EXPECT_THAT(told, testing::HasSubstr("remote error"));
 }
 
 TEST_F(NcclRanks, GivingUpEndsAnOpeningThatNobodyJoins) {
