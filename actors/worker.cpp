@@ -116,8 +116,6 @@ void Worker::take(EngineEvent event) {
   Task* task = find(event.ticket);
   if (task == nullptr) return;
   if (const auto* failure = std::get_if<engine::Failure>(&event.event)) {
-    // The coordinators must hear first that this is the loss of a worker, and not one request's mishap.
-    if (self_.healthy && !engine().load().healthy) uplinks_.report_to_all();
     fail(event.ticket, wire::Fault::kWorkerFailure, failure->message);
   } else if (!take_reading_event(*task, event.event) && !take_state_event(*task, event.event)) {
     take_event(*task, event.event);
@@ -228,6 +226,8 @@ void Worker::fail(Ticket ticket, wire::Fault fault, const std::string& message) 
   if (fault != wire::Fault::kInvalidRequest) {
     log_event(LogLevel::kWarning, "an attempt failed", {{"request_id", task->terms.trace}, {"cause", message}});
   }
+  // The coordinators must hear first that this is the loss of a worker, and not one request's mishap.
+  if (self_.healthy && !engine().load().healthy) uplinks_.report_to_all();
   outbox_.send(task->coordinator, wire::Failed{task->request, fault, message});
   end(ticket);
 }
