@@ -6,47 +6,47 @@ add_subdirectory(hub)
 
 # What the commands read and write, apart from the program so that tests can link it.
 add_library(replisome_formats
-  bench_results.cpp
-  completion_format.cpp
-  drafting_results.cpp
-  fasta_prompts.cpp
-  generate_plan.cpp
-  jsonl_fields.cpp
-  jsonl_prompts.cpp
-  line_reader.cpp
-  load_plan.cpp
-  load_results.cpp
-  output_file.cpp
-  prompt_file.cpp
-  sequences_csv.cpp
-  status_format.cpp
-  text.cpp
-  verify_report.cpp)
+  bench/bench_results.cpp
+  bench/drafting_results.cpp
+  bench/load_plan.cpp
+  bench/load_results.cpp
+  io/line_reader.cpp
+  io/output_file.cpp
+  io/text.cpp
+  prompts/completion_format.cpp
+  prompts/fasta_prompts.cpp
+  prompts/generate_plan.cpp
+  prompts/jsonl_fields.cpp
+  prompts/jsonl_prompts.cpp
+  prompts/prompt_file.cpp
+  status/status_format.cpp
+  verify/sequences_csv.cpp
+  verify/verify_report.cpp)
 target_link_libraries(replisome_formats
   PUBLIC replisome_client
   PRIVATE replisome_engine fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::xxhash)
 
 # All of the program but its CUDA back end, which the tests replace.
 add_library(replisome_commands OBJECT
-  bench.cpp
-  bench_run.cpp
-  cluster.cpp
-  drafting_run.cpp
-  flags.cpp
-  generate.cpp
-  generate_run.cpp
-  gpu_ceilings.cpp
+  bench/bench.cpp
+  bench/bench_run.cpp
+  bench/drafting_run.cpp
+  bench/gpu_ceilings.cpp
+  bench/load_run.cpp
+  generate/generate.cpp
+  generate/generate_run.cpp
   keygen.cpp
-  load_run.cpp
   main.cpp
-  model_options.cpp
+  options/cluster.cpp
+  options/flags.cpp
+  options/model_options.cpp
+  options/sampling_options.cpp
   pull.cpp
-  sampling_options.cpp
-  serve.cpp
-  serve_options.cpp
-  serve_service.cpp
-  status.cpp
-  verify.cpp)
+  serve/serve.cpp
+  serve/serve_options.cpp
+  serve/serve_service.cpp
+  status/status.cpp
+  verify/verify.cpp)
 target_compile_definitions(replisome_commands PRIVATE REPLISOME_VERSION="${PROJECT_VERSION}")
 target_link_libraries(replisome_commands PRIVATE
   replisome_formats replisome_http replisome_hub replisome_actors replisome_engine replisome_schemas

@@ -4,8 +4,8 @@
 
 #include <system_error>
 
-#include "cli/command.h"
-#include "cli/output_file.h"
+#include "cli/io/output_file.h"
+#include "cli/options/command.h"
 #include "engine/descriptor.h"
 #include "engine/errors.h"
 #include "schemas/keys.h"

@@ -4,9 +4,9 @@
 #include <csignal>
 #include <string_view>
 
-#include "cli/command.h"
-#include "cli/output_file.h"
-#include "cli/text.h"
+#include "cli/io/output_file.h"
+#include "cli/io/text.h"
+#include "cli/options/command.h"
 #include "engine/engine.h"
 #include "engine/errors.h"
 #include "kernels/cuda/cuda_backend.h"

@@ -1,6 +1,6 @@
-#include "cli/command.h"
 #include "cli/hub/download.h"
-#include "cli/output_file.h"
+#include "cli/io/output_file.h"
+#include "cli/options/command.h"
 #include "engine/errors.h"
 
 namespace replisome::cli {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cli/analysis/progress.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/model/layer_formats.h"
 
 namespace replisome::cli::analysis {

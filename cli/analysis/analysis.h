@@ -8,7 +8,7 @@
 
 #include "cli/analysis/digest.h"
 #include "cli/analysis/result_file.h"
-#include "cli/command.h"
+#include "cli/options/command.h"
 #include "engine/family.h"
 #include "replisome/client.h"
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 namespace {

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 

@@ -7,7 +7,7 @@
 #include "cli/analysis/embed_format.h"
 #include "cli/analysis/run_options.h"
 #include "cli/analysis/sequence_task.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::analysis {

@@ -12,7 +12,7 @@
 
 #include "cli/analysis/table_row.h"
 #include "cli/analysis/text_input.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 namespace {

@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 

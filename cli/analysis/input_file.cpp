@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::analysis {

@@ -9,7 +9,7 @@
 
 #include "cli/analysis/bases.h"
 #include "cli/analysis/fasta_reader.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::analysis {

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::analysis {

@@ -6,7 +6,7 @@
 
 #include "cli/analysis/run_record.h"
 #include "cli/analysis/sections.h"
-#include "cli/output_file.h"
+#include "cli/io/output_file.h"
 
 namespace replisome::cli::analysis {
 

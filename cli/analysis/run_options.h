@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/analysis/analysis.h"
-#include "cli/cluster.h"
+#include "cli/options/cluster.h"
 
 namespace replisome::cli::analysis {
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "cli/analysis/cells.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/checkpoint/json_object.h"
 
 namespace replisome::cli::analysis {

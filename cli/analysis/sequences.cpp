@@ -6,7 +6,7 @@
 
 #include "cli/analysis/bases.h"
 #include "cli/analysis/table_row.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "replisome/scoring.h"
 
 namespace replisome::cli::analysis {

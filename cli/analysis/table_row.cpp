@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 

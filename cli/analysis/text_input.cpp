@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::analysis {

@@ -8,7 +8,7 @@
 #include "cli/analysis/run_options.h"
 #include "cli/analysis/table_row.h"
 #include "cli/analysis/variant_format.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 #include "replisome/scoring.h"
 

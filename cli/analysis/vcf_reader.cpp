@@ -10,7 +10,7 @@
 
 #include "cli/analysis/bases.h"
 #include "cli/analysis/table_row.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::analysis {
 namespace {

@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "cli/http/exchange.h"
-#include "cli/line_reader.h"
-#include "cli/text.h"
+#include "cli/io/line_reader.h"
+#include "cli/io/text.h"
 #include "engine/errors.h"
 
 namespace replisome::cli::http {

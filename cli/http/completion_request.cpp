@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "cli/generate_plan.h"
 #include "cli/http/fields.h"
 #include "cli/http/routes.h"
 #include "cli/http/sequence_checks.h"
+#include "cli/prompts/generate_plan.h"
 #include "engine/family.h"
 #include "engine/prepare.h"
 

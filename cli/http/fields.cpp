@@ -8,7 +8,7 @@
 #include <set>
 
 #include "cli/http/exchange.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::http {
 namespace {

@@ -7,7 +7,7 @@
 #include "cli/http/npz.h"
 #include "cli/http/routes.h"
 #include "cli/http/sequence_checks.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::http {
 namespace {

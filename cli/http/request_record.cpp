@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "actors/log.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 #include "schemas/messages.h"
 
 namespace replisome::cli::http {

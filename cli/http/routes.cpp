@@ -4,8 +4,8 @@
 
 #include <ctime>
 
-#include "cli/completion_format.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
+#include "cli/prompts/completion_format.h"
 
 namespace replisome::cli::http {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/http/exchange.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::http {
 

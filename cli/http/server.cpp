@@ -8,7 +8,7 @@
 
 #include "actors/log.h"
 #include "cli/http/listener.h"
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli::http {
 namespace {

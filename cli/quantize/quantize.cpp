@@ -6,13 +6,13 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/command.h"
 #include "cli/hub/download.h"
-#include "cli/model_options.h"
-#include "cli/output_file.h"
+#include "cli/io/output_file.h"
+#include "cli/io/text.h"
+#include "cli/options/command.h"
+#include "cli/options/model_options.h"
 #include "cli/quantize/report.h"
 #include "cli/quantize/samples.h"
-#include "cli/text.h"
 #include "engine/errors.h"
 #include "engine/family.h"
 #include "engine/model/blueprint.h"

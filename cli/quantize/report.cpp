@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "cli/text.h"
+#include "cli/io/text.h"
 
 namespace replisome::cli {
 namespace {

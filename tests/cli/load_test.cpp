@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/load_results.h"
+#include "cli/bench/load_results.h"
 
 namespace replisome::cli {
 namespace {

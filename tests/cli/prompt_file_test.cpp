@@ -1,4 +1,4 @@
-#include "cli/prompt_file.h"
+#include "cli/prompts/prompt_file.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

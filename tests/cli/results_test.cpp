@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/completion_format.h"
-#include "cli/generate_plan.h"
-#include "cli/output_file.h"
-#include "cli/status_format.h"
+#include "cli/io/output_file.h"
+#include "cli/prompts/completion_format.h"
+#include "cli/prompts/generate_plan.h"
+#include "cli/status/status_format.h"
 #include "engine/errors.h"
 #include "tests/cli/process.h"
 

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "cli/sequences_csv.h"
-#include "cli/verify_report.h"
+#include "cli/verify/sequences_csv.h"
+#include "cli/verify/verify_report.h"
 #include "engine/errors.h"
 #include "kernels/cpu/isa.h"
 #include "tests/cli/process.h"
