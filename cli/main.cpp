@@ -22,7 +22,7 @@ ExitStatus report(const std::exception& error, ExitStatus status) {
 
 ExitStatus run_program(int argc, const char* const* argv) {
   const std::vector<CommandEntry> commands = {
-      {"generate", "Continue DNA prompts", generate_command()},
+      {"generate", "Continue prompts", generate_command()},
       {"score", "Score sequences or regions", score_command()},
       {"embed", "Take the outputs of a model's layers", embed_command()},
       {"variants", "Score a VCF's variants against a reference", variants_command()},

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 
 namespace replisome::cli {
@@ -101,7 +102,7 @@ std::string bench_json(const BenchResults& results) {
   json["prefill"] = json_cases(results.prefill);
   json["decode"] = json_cases(results.decode);
   if (results.memory) json["memory"] = json_memory(*results.memory);
-  return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+  return json_line(json);
 }
 
 }  // namespace replisome::cli

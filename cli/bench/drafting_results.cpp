@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/bench/comparison.h"
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 
 namespace replisome::cli {
@@ -117,7 +118,7 @@ std::string DraftingResults::json() const {
   nlohmann::ordered_json json{
       {"model", model.name}, {"arithmetic", model.arithmetic}, {"drafter", drafter}, {"seed", seed}};
   for (const DraftingCase& run : cases) json["decode"].push_back(figures_of(*this, run));
-  return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+  return json_line(json);
 }
 
 }  // namespace replisome::cli

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 
 namespace replisome::cli {
@@ -164,7 +165,7 @@ std::string LoadResults::json() const {
                        {"first_token_limit_ms", limits.first_token.count()},
                        {"inter_token_limit_ms", limits.inter_token.count()},
                        {"stall_limit_ms", limits.stall.count() > 0 ? Json(limits.stall.count()) : Json()}}}};
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json_line(json);
 }
 
 }  // namespace replisome::cli

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 #include "engine/text/utf8.h"
 
@@ -44,7 +45,7 @@ std::string jsonl_record(const std::string& id, const std::string& prompt, const
                                    {"total_ms", to_microsecond(result.timing.total_ms)}}}};
   if (with_logprobs) line["logprobs"]["completion_logprobs"] = result.logprobs;
   if (result.speculation) line["speculation"] = nlohmann::ordered_json::parse(speculation_json(*result.speculation));
-  return line.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + '\n';
+  return json_line(line);
 }
 
 std::string fasta_record(const std::string& id, const GenerateResult& result) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 
 namespace replisome::cli {
@@ -103,7 +104,7 @@ std::string study_json(const Study& study) {
   }
   for (const PlanTrial& plan : study.uniform) report["uniform"][name_of(plan.formats.front())] = plan_json(study, plan);
   report["plan"] = plan_json(study, study.plan);
-  return report.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + '\n';
+  return json_line(report);
 }
 
 }  // namespace replisome::cli

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "cli/io/json_line.h"
 #include "cli/io/text.h"
 #include "engine/model/layer_formats.h"
 
@@ -63,7 +64,7 @@ std::string status_json(const ClusterStatus& status) {
       workers.back()["drafter"] = {{"name", worker.drafter}, {"fingerprint", worker.drafter_fingerprint}};
     }
   }
-  return ordered_json{{"workers", workers}}.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + '\n';
+  return json_line(ordered_json{{"workers", workers}});
 }
 
 }  // namespace replisome::cli
