@@ -55,6 +55,16 @@ check_every_source_is_built() {
   [[ -z $uncovered ]] || fail "no CMake target compiles these, so clang-tidy would not see them:"$'\n'"$uncovered"
 }
 
+# Between the top folders, and between those of cli/. tsort names a cycle, and fails.
+check_includes_point_one_way() {
+  local folder='(cli/[a-z]+/|cli/|sdk/|schemas/|actors/|engine/|kernels/)'
+  {
+    printf '%s\n' 'cli/ actors/' 'actors/ engine/' 'engine/ kernels/' 'cli/ sdk/' 'sdk/ schemas/' 'actors/ schemas/'
+    project_files '*.cpp' '*.cu' '*.h' | run_on_files grep --with-filename '^#include "' |
+      sed -En "s@^$folder.*:#include \"$folder.*@\1 \2@p"
+  } | tsort >/dev/null || fail "includes must point one way"
+}
+
 tidy() {
   local unit
   units_of "$1" | while read -r unit; do [[ -z $(sources_in "$unit") ]] || echo "$unit"; done |
@@ -77,6 +87,7 @@ else
   echo "lint: clang-format, shellcheck"
   project_files '*.cpp' '*.cu' '*.h' | run_on_files clang-format-14 --dry-run --Werror
   project_files '*.sh' .ci/run | run_on_files shellcheck
+  check_includes_point_one_way
   echo "lint: ruff, mypy"
   install_python_tools
   project_files '*.py' | run_on_files "$venv/bin/ruff" check
