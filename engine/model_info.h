@@ -32,7 +32,7 @@ struct ModelInfo {
   int ranks = 1;
   std::vector<int> rank_pids;  // of the ranks after this process
   int threads = 0;             // of each rank
-  std::string gpu;  // such as "NVIDIA H100 80GB HBM3"; empty on the CPU
+  std::string gpu;             // such as "NVIDIA H100 80GB HBM3"; empty on the CPU
   int prefill_chunk = 0;
   int max_batch = 0;
   bool prefix_cache = false;

@@ -40,7 +40,8 @@ def test_an_image_is_set_up_like_a_checkout_and_has_the_charts_user(device):
 def test_the_build_context_has_every_source(tmp_path):
     output_of("cp", "--archive", "--parents", *build_context(), tmp_path, cwd=ROOT)
     headers = next(line for line in (BUILD / "CMakeCache.txt").read_text().split("\n") if "HTSLIB_HEADERS:" in line)
-    output_of("cmake", "--preset=default", "-DBUILD_TESTING=OFF", "-DREPLISOME_CUDA=OFF", f"-D{headers}", cwd=tmp_path)
+    options = ["-DBUILD_TESTING=OFF", "-DREPLISOME_CUDA=OFF", "-DCMAKE_UNITY_BUILD=OFF", f"-D{headers}"]
+    output_of("cmake", "--preset=default", *options, cwd=tmp_path)
     # Ninja's dry run would stop at the check of CMake's globs.
     inputs = output_of("ninja", "-C", tmp_path / "build", "-t", "inputs", "replisome").splitlines()
     sources = [path for path in inputs if path.startswith("/")]
