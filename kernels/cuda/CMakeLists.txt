@@ -5,6 +5,9 @@ set(REPLISOME_CUDA_SOURCES ${sources} CACHE INTERNAL "")
 
 # The engine names no library for CUDA, so that each program links the one that it wants.
 add_library(replisome_cuda_absent OBJECT absent.cpp)
+# So that lint sees it.
+add_library(replisome_nccl_absent OBJECT EXCLUDE_FROM_ALL nccl/absent.cpp)
+target_include_directories(replisome_nccl_absent SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/tests/cuda/executor/include)
 
 if(REPLISOME_CUDA)
   if(NOT nccl_include)
