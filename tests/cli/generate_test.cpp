@@ -155,7 +155,7 @@ TEST(Generate, BadUsageGetsItsCauseAndLosesNothing) {
       {prompt + Arguments{"--prompt-file", malformed}, "either --prompt or --prompt-file"},
       {{"--prompt-file", malformed, "--model", "absent"}, "bad.jsonl, line 2"},
       {{"--prompt-file", results}, "is also an input"},
-      {prompt + Arguments{"--draft", "ngram"}, "unknown command or option '--draft'"},
+      {prompt + Arguments{"--drafter", "ngram"}, "unknown command or option '--drafter'"},
       {prompt + Arguments{"--seed", "1", "--seed", "2"}, "--seed"},
       {prompt + Arguments{"--seed", "-1"}, "--seed takes a whole number from 0 to 18446744073709551615, not '-1'"},
       {prompt + Arguments{"--n", "0"}, "--n takes a whole number from 1"},
