@@ -42,7 +42,7 @@ class Adversary final : public Drafter {
       const Move move = script_(made);
       for (int i = 0; i < move.right + move.wrong; ++i) {
         const Token id = made + i < std::ssize(truth) ? truth[made + i] : 'A';
-        const Token other = id == 'C' ? 'G' : 'C';
+        const Token other = id == 'C' ? Token{'G'} : Token{'C'};
         request.draft.tokens.push_back(i == move.right ? other : id);
       }
     }
