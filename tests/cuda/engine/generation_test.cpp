@@ -7,7 +7,7 @@
 namespace replisome::engine {
 namespace {
 
-std::vector<GenerateRequest> mixed_requests(int count) {
+std::vector<GenerateRequest> assorted_requests(int count) {
   testing::Random random(3);
   std::vector<GenerateRequest> requests;
   for (int i = 0; i < count; ++i) {
@@ -24,7 +24,7 @@ std::vector<GenerateRequest> mixed_requests(int count) {
 }
 
 TEST(CudaGeneration, FollowsTheCpusProbabilitiesInEveryMode) {
-  const std::vector<GenerateRequest> requests = mixed_requests(4);
+  const std::vector<GenerateRequest> requests = assorted_requests(4);
   const double limit = 1.5 * testing::read_fixture("random-bf16").sequences.at("short").bf16_noise;
   for (const LongConv long_conv : {LongConv::kScan, LongConv::kFft}) {
     for (const bool graphs : {true, false}) {
@@ -76,7 +76,7 @@ TEST(CudaGeneration, GreedyTokensEqualTheReferencesUpToTheFirstNearTie) {
 }
 
 TEST(CudaGeneration, CompanionsChunksAndGraphsChangeNoBitWhenDeterministic) {
-  const std::vector<GenerateRequest> requests = mixed_requests(10);
+  const std::vector<GenerateRequest> requests = assorted_requests(10);
   Engine alone(on_gpu("tiny-ecoli", true));
   std::vector<Answer> expected;
   for (const GenerateRequest& request : requests) expected.push_back(generate(alone, request));
