@@ -13,6 +13,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Most sources are short, and spend their time in the same headers.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's sources in batches")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "Sources in such a batch; 0 for all")
+# GCC takes a batched source for a header, in which a member of a file-local type would be a mistake.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM)
