@@ -42,7 +42,7 @@ class VerifyCommand : public Command {
     check_kernels(model_.settle_device(), features, output);
 
     if (loads) {
-      model_.engine.check_kernels = false;
+      model_.engine.check_kernels = model_.engine.tensor_parallel > 1;  // each rank checks its own GPU
       const engine::LoadedModel loaded = engine::load_model(model_.engine);
       output.write(fmt::format("Loaded {}.\n", describe(loaded.info)));
       if (!sequences_.empty()) measure(loaded, output);
