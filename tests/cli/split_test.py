@@ -58,6 +58,14 @@ def test_bench_compares_the_ranks_with_the_unsplit_model():
         assert rank["peak_over_share"] == pytest.approx(rank["peak_bytes"] / memory["share_bytes"])
 
 
+@pytest.mark.slow
+def test_no_rank_of_the_1b_holds_much_more_than_its_share():
+    short = ("--prefill-tokens", 4, "--batch", 1, "--decode-prompt-tokens", 4, "--decode-tokens", 2, "--rounds", 1)
+    done = run("bench", "--model", "random:evo2_1b_base", *SPLIT, *short, "--format", "json")
+    ranks = json.loads(done.stdout)["memory"]["ranks"]
+    assert [1 < rank["peak_over_share"] <= 1.15 for rank in ranks] == [True, True], ranks
+
+
 def test_bench_prints_the_comparison_and_the_ranks():
     table = run(*BENCH, *SPLIT, "--rounds", 1).stdout
     assert re.search(r"UNSPLIT +RATIO\nprefill .*% +[\d.]+ +[\d.]+\n", table), table

@@ -112,6 +112,8 @@ def test_a_lost_rank_ends_its_worker_and_the_stream_goes_on_elsewhere(rank, faul
         if rank > 0:
             (event,) = victim.events("the model has lost its ranks")
             assert "rank 1" in event["cause"]
+        if fault == signal.SIGSTOP:
+            assert "for 3 s (--rank-timeout)" in victim.log()
 
 
 @pytest.mark.slow
