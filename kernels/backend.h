@@ -69,12 +69,18 @@ class Backend {
   virtual ElementType activation_type() const = 0;
   /// What may still be allocated.
   virtual size_t memory_bytes() const = 0;
+  /// Whether a row's bits are the same in any batch.
+  virtual bool deterministic() const { return true; }
   /// Whether the device's matrix unit makes Hopper's FP8 sum itself.
   virtual bool has_hopper_fp8() const { return false; }
+  /// How many products that sum aligns and adds at a time.
+  virtual int hopper_fp8_group() const { return 32; }
   /// Whether Summation::kNarrowInputs can be had in this format, on the device's matrix unit.
   virtual bool narrows_inputs(WeightFormat /*format*/) const { return false; }
   /// Whether calls return before their work is done, so that it pays to queue a step behind a running one.
   virtual bool asynchronous() const { return false; }
+  /// Whether a decoding batch may have spans of no rows.
+  virtual bool takes_padding() const { return false; }
   /// The size to pad a decoding batch to, so that few shapes occur.
   virtual int padded_sequences(int sequences) const { return sequences; }
   /// Whether it replays steps. A checking batch is then padded too: its window to one of a few sizes, and its rows to

@@ -17,8 +17,7 @@ template <class Case>
 Check check_like_decoding(std::string name, Case inputs, double tolerance) {
   const auto run = [inputs = std::move(inputs)](Backend& backend) {
     Results results = inputs(backend);
-    const bool exact = std::is_same_v<Case, CommitCase> || backend.name().starts_with("cpu") ||
-                       backend.name().ends_with("deterministic");
+    const bool exact = std::is_same_v<Case, CommitCase> || backend.deterministic();
     if (exact && worst_error(results, inputs.by_decoding(backend)) != 0) {
       throw std::runtime_error("checking drafts gave other values than decoding them");
     }

@@ -123,7 +123,7 @@ void HyenaRun::step(const HyenaStep& turns, bool by_fft, bool replayed) {
     if (turn.rows > 0) {
       spans.push_back(append_turn(turn, projections));
       rows += turn.rows;
-    } else if (!backend_.name().starts_with("cpu")) {
+    } else if (backend_.takes_padding()) {
       spans.push_back({.first_row = rows++});
       projections.insert(projections.end(), 3 * width, NAN);
     }

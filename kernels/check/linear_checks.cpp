@@ -74,7 +74,8 @@ Check same_bits_check() {
   return {"product of 144 rows, whole and 16 at a time", run, 0};
 }
 
-bool sums_in_order(const Backend& backend) { return backend.name().ends_with("deterministic"); }
+/// A deterministic GPU has only the kernels that do. The CPU has others for few rows.
+bool sums_in_order(const Backend& backend) { return backend.deterministic() && backend.asynchronous(); }
 
 }  // namespace
 
@@ -106,8 +107,8 @@ std::vector<Check> narrow_linear_checks(const Backend& backend, WeightFormat for
 
 Check native_fp8_check(const Backend& backend) {
   Check check = LinearCase{.rows = 19, .inputs = 512, .outputs = 48, .summation = Summation::kHopperNative}.check();
-  // The CPU adds groups of 32. The back end itself holds sm_89 to its groups of 16, bit for bit.
-  if (backend.name().find("sm_89") != std::string::npos) check.tolerance = 0.02;
+  // The CPU adds groups of 32. A back end with other groups holds its unit to those itself, bit for bit.
+  if (backend.hopper_fp8_group() != 32) check.tolerance = 0.02;
   return check;
 }
 

@@ -11,6 +11,7 @@
 #include "kernels/cuda/gather.h"
 #include "kernels/cuda/graphs.h"
 #include "kernels/cuda/hyena/hyena.h"
+#include "kernels/cuda/linear/hopper_sum.h"
 #include "kernels/cuda/linear/linear.h"
 #include "kernels/cuda/milestones.h"
 #include "kernels/cuda/nccl/collective.h"
@@ -44,9 +45,12 @@ class CudaBackend final : public Backend {
   }
   ElementType precision() const override { return ElementType::kBf16; }
   ElementType activation_type() const override { return ElementType::kBf16; }
+  bool deterministic() const override { return context_.options.deterministic; }
   bool has_hopper_fp8() const override { return context_.gpu.capability == 89 || context_.gpu.capability == 90; }
+  int hopper_fp8_group() const override { return products::fp8_group_of(context_.gpu.capability); }
   bool narrows_inputs(WeightFormat format) const override { return linear_.narrows_inputs(format); }
   bool asynchronous() const override { return true; }
+  bool takes_padding() const override { return true; }
 
   size_t memory_bytes() const override {
     size_t free = 0;
