@@ -66,9 +66,11 @@ void multiply_in_order(const Context& context, const Product& product);
 /// Writes narrow weights to `room` in bf16, exactly, and gives the same product with those.
 Product with_widened_weights(const Context& context, Product product, Bf16* room);
 
-/// The share of the tensor cores' time that multiply_in_pairs() would use. It is 0 where that cannot run.
+/// Whether multiply_in_pairs() has this epilogue, and CudaOptions::sm90 allows it.
+bool pairs_can_make(const Context& context, const Epilogue& epilogue);
+/// The share of the tensor cores' time that it would use.
 double busy_share_of_pairs(const Context& context, const Epilogue& epilogue);
-/// For CudaOptions::sm90 and weights in bf16. It has the bits of multiply_in_order().
+/// For weights in bf16. It has the bits of multiply_in_order().
 void multiply_in_pairs(const Context& context, const Product& product);
 
 /// Hopper's FP8 sum on any GPU, with the same bits from both kernels. No weight is NaN. The first takes three times

@@ -161,32 +161,30 @@ void Linear::run(const LinearOp& op) {
   if (op.norm && !matrix.hopper)
     inputs_.at_least<Bf16>(static_cast<size_t>(context_.options.max_rows) * matrix.lines.inputs);
 
-  if (matrix.method) {
-    const int least_rows = matrix.hopper ? 1 : products::kFewRows + 1;
-    const Problem problem = matrix.problem_of(op);
-    library_.prepare(problem, matrix.weights, least_rows);
-    if (suits_pairs(op, matrix, op.rows)) return run_pairs(op, matrix);
-    // A trial overwrites the scratch, so the plan comes before the rows are prepared.
-    const auto* plan = op.rows >= least_rows ? library_.plan(problem, matrix.weights, op.rows) : nullptr;
-    if (plan != nullptr) return run_library(op, matrix, problem, *plan);
-  }
-  if (!matrix.method && suits_pairs(op, matrix, context_.options.max_rows)) {
+  const int least_rows = matrix.hopper ? 1 : products::kFewRows + 1;  // for the library
+  if (matrix.method) library_.prepare(matrix.problem_of(op), matrix.weights, least_rows);
+  if (prefers_pairs(op, matrix)) {
     if (matrix.lines.format != WeightFormat::kBf16) room_for_widened(matrix);  // so that no later step allocates
-    if (suits_pairs(op, matrix, op.rows)) return run_pairs(op, matrix);
+    if (op.rows >= kLeastPairRows) return run_pairs(op, matrix);
+  }
+  if (matrix.method && op.rows >= least_rows) {
+    const Problem problem = matrix.problem_of(op);
+    // A trial overwrites the scratch, so the plan comes before the rows are prepared.
+    if (const auto* plan = library_.plan(problem, matrix.weights, op.rows)) {
+      return run_library(op, matrix, problem, *plan);
+    }
   }
   run_kernel(op, matrix);
 }
 
-bool Linear::suits_pairs(const LinearOp& op, const Packed& matrix, int rows) const {
-  products::Epilogue epilogue = matrix.epilogue_of(op);
-  epilogue.rows = rows;
-  const double busy = products::busy_share_of_pairs(context_, epilogue);
-  if (busy == 0 || rows < kLeastPairRows) return false;
-  if (!matrix.method) return !matrix.hopper;
-  if (matrix.method != Method::kBf16) return false;
+bool Linear::prefers_pairs(const LinearOp& op, const Packed& matrix) const {
+  const products::Epilogue epilogue = matrix.epilogue_of(op);
+  if (context_.options.max_rows < kLeastPairRows || !products::pairs_can_make(context_, epilogue)) return false;
+  if (!matrix.method) return true;
+  if (matrix.method != Method::kBf16 || !matrix.gated) return false;
   // The library has more shapes of tile, so the pairs win only by saving a pass over the sums.
   const bool is_small = static_cast<size_t>(matrix.lines.count) * matrix.lines.inputs < products::kLeastTimedWeights;
-  return matrix.gated && (is_small || busy >= kLeastBusyShare);
+  return is_small || products::busy_share_of_pairs(context_, epilogue) >= kLeastBusyShare;
 }
 
 Bf16* Linear::room_for_widened(const Packed& matrix) {

@@ -32,7 +32,8 @@ class Linear {
 
   /// The rows as a product takes them: the op's own, or normalised or rounded ones in scratch memory.
   const void* prepare_rows(const LinearOp& op, const products::Problem& problem);
-  bool suits_pairs(const LinearOp& op, const Packed& matrix, int rows) const;
+  /// Provided that the op has rows enough.
+  bool prefers_pairs(const LinearOp& op, const Packed& matrix) const;
   Bf16* room_for_widened(const Packed& matrix);
   void run_pairs(const LinearOp& op, const Packed& matrix);
   void run_kernel(const LinearOp& op, const Packed& matrix);

@@ -3,6 +3,7 @@
 // A pair of blocks stays on its multiprocessors and takes tiles of 256 x 256 sums in turn. Each block has half of the
 // rows, and fetches half of the weights for both. A sum is one chain along the inputs, 16 at a time.
 #include <algorithm>
+#include <stdexcept>
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/linear/epilogue.h"
@@ -105,7 +106,7 @@ template <bool kGated, Gate kGate, bool kAdds>
 __device__ __forceinline__ void write_tile(const TileSums& sums, const PairProduct& task,
                                            Slab<sm90::kWarpRows> (&slabs)[2], int first_row, int first_column) {
   constexpr int kHalves = kGated ? 2 : 1;
-  Epilogue epilogue = task.epilogue;
+  Epilogue epilogue = task.epilogue;  // with constants, so that result_of() has no branches
   epilogue.gated = kGated;
   epilogue.gate = kGate;
   epilogue.round = false;
@@ -185,9 +186,12 @@ __global__ void __launch_bounds__(sm90::kBlockThreads, 1)
 
 }  // namespace
 
+bool pairs_can_make(const Context& context, const Epilogue& epilogue) {
+  if (!context.options.sm90 || epilogue.destination == Destination::kFp32 || epilogue.round) return false;
+  return !epilogue.gated || (epilogue.gate != Gate::kFirst && epilogue.gate != Gate::kSecond && !epilogue.adds());
+}
+
 double busy_share_of_pairs(const Context& context, const Epilogue& epilogue) {
-  const bool has_gate = epilogue.gate != Gate::kFirst && epilogue.gate != Gate::kSecond && !epilogue.adds();
-  if (!context.options.sm90 || epilogue.destination == Destination::kFp32 || (epilogue.gated && !has_gate)) return 0;
   const int pairs = std::max(context.gpu.multiprocessors / 2, 1);
   const int turns = divide_up(divide_up(epilogue.rows, kPairTile) * divide_up(epilogue.columns, kPairTile), pairs);
   return 1.0 * epilogue.rows * epilogue.columns / kPairTile / kPairTile / pairs / std::max(turns, 1);
@@ -195,6 +199,9 @@ double busy_share_of_pairs(const Context& context, const Epilogue& epilogue) {
 
 void multiply_in_pairs(const Context& context, const Product& product) {
   const Epilogue& epilogue = product.epilogue;
+  if (product.format != WeightFormat::kBf16 || !pairs_can_make(context, epilogue)) {
+    throw std::invalid_argument("the pairs of sm_90 cannot make this product");
+  }
   const PairProduct task{sm90::map_of(product.input, epilogue.rows, product.inputs, kBlockRows),
                          sm90::map_of(product.weights, epilogue.columns, product.inputs, kBlockRows),
                          sm90::map_of(epilogue.output, epilogue.rows, epilogue.outputs(), sm90::kWarpRows), epilogue,
