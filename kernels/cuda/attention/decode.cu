@@ -282,18 +282,13 @@ __global__ void __launch_bounds__(kThreads, 3) attend_few_rows(const DecodeLaunc
   if (decode.op.batch.decoding()) zero_padding_rows<kHeadSize>(decode.op);
 }
 
-template <int kHeadSize, bool kFp8>
-void launch_decode_of(const Context& context, const DecodeLaunch& decode) {
-  launch<DecodeShared<kHeadSize, kFp8>>(context, "attention's decode", attend_few_rows<kHeadSize, kFp8>,
-                                        dim3(decode.blocks), kThreads, decode, {.early = true});
-}
-
 }  // namespace
 
 void launch_decode(const Context& context, const DecodeLaunch& decode) {
-  if (decode.op.fp8_pages)
-    return (decode.op.head_size == 64 ? launch_decode_of<64, true> : launch_decode_of<128, true>)(context, decode);
-  (decode.op.head_size == 64 ? launch_decode_of<64, false> : launch_decode_of<128, false>)(context, decode);
+  for_page_type(decode.op, [&]<int kHeadSize, bool kFp8>() {
+    launch<DecodeShared<kHeadSize, kFp8>>(context, "attention's decode", attend_few_rows<kHeadSize, kFp8>,
+                                          dim3(decode.blocks), kThreads, decode, {.early = true});
+  });
 }
 
 }  // namespace replisome::kernels::cuda::paged

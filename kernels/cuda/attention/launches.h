@@ -45,6 +45,15 @@ struct DecodeLaunch {
   int32_t* arrivals = nullptr;  // [sequences][teams]: the pages done, and zero between launches
 };
 
+/// Calls `use.operator()<head size, whether in FP8>()` for the op's pages.
+template <class Use>
+void for_page_type(const AttentionOp& op, const Use& use) {
+  if (op.head_size == 64 && op.fp8_pages) return use.template operator()<64, true>();
+  if (op.head_size == 64) return use.template operator()<64, false>();
+  if (op.fp8_pages) return use.template operator()<128, true>();
+  use.template operator()<128, false>();
+}
+
 /// For spans of `least_rows` or more: rotates the queries in place, and writes the rotated keys and the values to their
 /// pages.
 void launch_rotation(const Context& context, const AttentionOp& op, int least_rows);

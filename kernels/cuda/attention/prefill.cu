@@ -64,12 +64,7 @@ template <int kHeadSize>
 __device__ __forceinline__ void write_outputs(const PrefillSoftmax<kHeadSize>& softmax, const AttentionOp& op,
                                               const Queries queries) {
   for_rows_of_lane(queries, [&](int tile, int half, int row) {
-    auto* const pairs = reinterpret_cast<uint32_t*>(output_of<kHeadSize>(op, row, queries.head)) + lane_member();
-#pragma unroll
-    for (int j = 0; j < kHeadSize / 8; ++j) {
-      const float(&four)[4] = softmax.mixed[tile][j];
-      pairs[4 * j] = output_pair(four[2 * half], four[2 * half + 1], softmax.total[tile][half]);
-    }
+    write_output_row(output_of<kHeadSize>(op, row, queries.head), softmax.mixed[tile], half, softmax.total[tile][half]);
   });
 }
 
@@ -155,18 +150,13 @@ __global__ void __launch_bounds__(kThreads, 2) attend_tiles(const PrefillLaunch 
   write_outputs(softmax, op, which);
 }
 
-template <int kHeadSize, bool kFp8>
-void launch_prefill_of(const Context& context, const PrefillLaunch& prefill) {
-  launch<PrefillShared<kHeadSize, kFp8>>(context, "attention's prefill", attend_tiles<kHeadSize, kFp8>,
-                                         blocks_of(prefill), kThreads, prefill);
-}
-
 }  // namespace
 
 void launch_prefill(const Context& context, const PrefillLaunch& prefill) {
-  if (prefill.op.fp8_pages)
-    return (prefill.op.head_size == 64 ? launch_prefill_of<64, true> : launch_prefill_of<128, true>)(context, prefill);
-  (prefill.op.head_size == 64 ? launch_prefill_of<64, false> : launch_prefill_of<128, false>)(context, prefill);
+  for_page_type(prefill.op, [&]<int kHeadSize, bool kFp8>() {
+    launch<PrefillShared<kHeadSize, kFp8>>(context, "attention's prefill", attend_tiles<kHeadSize, kFp8>,
+                                           blocks_of(prefill), kThreads, prefill);
+  });
 }
 
 }  // namespace replisome::kernels::cuda::paged

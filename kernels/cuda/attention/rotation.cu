@@ -80,19 +80,14 @@ __global__ void __launch_bounds__(kRotationThreads) rotate_and_store(const Rotat
   }
 }
 
-template <int kHeadSize, bool kFp8>
-void launch_rotation_of(const Context& context, const RotationLaunch& rotation) {
-  launch<RowRotations<kHeadSize>>(context, "attention's rotation", rotate_and_store<kHeadSize, kFp8>,
-                                  dim3(rotation.op.batch.rows), kRotationThreads, rotation, {.early = true});
-}
-
 }  // namespace
 
 void launch_rotation(const Context& context, const AttentionOp& op, int least_rows) {
   const RotationLaunch rotation{op, least_rows};
-  if (op.fp8_pages)
-    return (op.head_size == 64 ? launch_rotation_of<64, true> : launch_rotation_of<128, true>)(context, rotation);
-  (op.head_size == 64 ? launch_rotation_of<64, false> : launch_rotation_of<128, false>)(context, rotation);
+  for_page_type(op, [&]<int kHeadSize, bool kFp8>() {
+    launch<RowRotations<kHeadSize>>(context, "attention's rotation", rotate_and_store<kHeadSize, kFp8>,
+                                    dim3(rotation.op.batch.rows), kRotationThreads, rotation, {.early = true});
+  });
 }
 
 }  // namespace replisome::kernels::cuda::paged

@@ -47,6 +47,14 @@ __device__ __forceinline__ uint32_t output_pair(float first, float second, float
   return pack_bf16(fmaf(first, inverse, 0.0F), fmaf(second, inverse, 0.0F));
 }
 
+/// A lane's part of one row of a head's output: `half` of the mma's rows, from its sums for each 8 columns.
+template <int kEighths>
+__device__ __forceinline__ void write_output_row(Bf16* row, const float (&mixed)[kEighths][4], int half, float total) {
+  auto* const pairs = reinterpret_cast<uint32_t*>(row) + lane_member();
+#pragma unroll
+  for (int j = 0; j < kEighths; ++j) pairs[4 * j] = output_pair(mixed[j][2 * half], mixed[j][2 * half + 1], total);
+}
+
 /// The products of queries from `first_query` with 8 kEighths keys from `first_key`.
 template <int kTiles, int kEighths, int kQueries, int kHeadSize>
 __device__ __forceinline__ void score(float (&scores)[kTiles][kEighths][4], const Tile<kQueries, kHeadSize>& queries,

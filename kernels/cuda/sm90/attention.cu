@@ -141,12 +141,7 @@ class WarpAttention {
     for (int half = 0; half < 2; ++half) {
       const float total = sum_across<4>(totals_[half]);
       if (row_ + 8 * half >= which_.rows) continue;
-      auto* const pairs =
-          reinterpret_cast<uint32_t*>(output_of<kHeadSize>(op, which_.first_row + row_ + 8 * half, which_.head));
-#pragma unroll
-      for (int j = 0; j < kHeadSize / 8; ++j) {
-        pairs[4 * j + lane_member()] = output_pair(mixed_[j][2 * half], mixed_[j][2 * half + 1], total);
-      }
+      write_output_row(output_of<kHeadSize>(op, which_.first_row + row_ + 8 * half, which_.head), mixed_, half, total);
     }
   }
 
@@ -267,19 +262,14 @@ __global__ void __launch_bounds__(sm90::kBlockThreads, 1) attend_in_groups(const
   }
 }
 
-template <int kHeadSize, bool kFp8>
-void launch_groups_of(const Context& context, const PrefillLaunch& prefill) {
-  launch<GroupsShared<kHeadSize, kFp8>, kMostSharedBytesOfSm90>(context, "attention's prefill by warpgroups",
-                                                                attend_in_groups<kHeadSize, kFp8>, blocks_of(prefill),
-                                                                sm90::kBlockThreads, prefill);
-}
-
 }  // namespace
 
 void launch_prefill_by_groups(const Context& context, const PrefillLaunch& prefill) {
-  if (prefill.op.fp8_pages)
-    return (prefill.op.head_size == 64 ? launch_groups_of<64, true> : launch_groups_of<128, true>)(context, prefill);
-  (prefill.op.head_size == 64 ? launch_groups_of<64, false> : launch_groups_of<128, false>)(context, prefill);
+  for_page_type(prefill.op, [&]<int kHeadSize, bool kFp8>() {
+    launch<GroupsShared<kHeadSize, kFp8>, kMostSharedBytesOfSm90>(context, "attention's prefill by warpgroups",
+                                                                  attend_in_groups<kHeadSize, kFp8>, blocks_of(prefill),
+                                                                  sm90::kBlockThreads, prefill);
+  });
 }
 
 }  // namespace replisome::kernels::cuda::paged
