@@ -26,15 +26,16 @@ size_t MemoryBudget::logit_bytes() const {
   return caches() * sizeof(float) * device_.max_rows() * padded_size(blueprint_.vocabulary);
 }
 
-/// The model's activations, a product's normalised input and ungated output, and the logits. A split adds a second
-/// copy of the residual stream, this rank's part of an exchange, and room for every rank's.
+/// The model's activations, a product's normalised input, widened weights and ungated output, and the logits. A split
+/// adds a second copy of the residual stream, this rank's part of an exchange, and room for every rank's.
 size_t MemoryBudget::gpu_working_bytes() const {
   const size_t ranks = split_.ranks();
   const size_t widest = std::max(blueprint_.projected_width(), 2 * blueprint_.mlp_width);
   const size_t shared = blueprint_.mixed_width() + blueprint_.mlp_width + 2 * widest;
   const size_t row = size_t{ranks > 1 ? 5U : 3U} * blueprint_.width + shared / ranks;
   const size_t part = exchange_bytes(blueprint_, split_, {device_.max_batch, device_.max_rows()}, device_.precision);
-  return kGpuReserveBytes + sizeof(kernels::Bf16) * device_.max_rows() * row + logit_bytes() +
+  const size_t widened = widens_ ? widest * blueprint_.width / ranks : 0;
+  return kGpuReserveBytes + sizeof(kernels::Bf16) * (device_.max_rows() * row + widened) + logit_bytes() +
          (ranks > 1 ? (ranks + 1) * part : 0);
 }
 

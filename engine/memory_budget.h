@@ -20,7 +20,8 @@ class MemoryBudget {
         blueprint_(blueprint_of(checkpoint.architecture())),
         split_(split),
         weight_bytes_(model_bytes(checkpoint.architecture(), plan, split.own()) + drafter_bytes),
-        drafts_(drafter_bytes > 0) {}
+        drafts_(drafter_bytes > 0),
+        widens_(device.sm90 && (plan.has_narrow_blocks() || plan.hopper == HopperFp8::kFirstBlock)) {}
 
   /// Before the weights are read. On a GPU it is an upper bound.
   CacheSize foresee(size_t free_bytes) const;
@@ -46,6 +47,7 @@ class MemoryBudget {
   Split split_;
   size_t weight_bytes_;
   bool drafts_;
+  bool widens_;  // a matrix at a time, to bf16
 };
 
 }  // namespace replisome::engine

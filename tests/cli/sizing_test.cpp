@@ -24,6 +24,14 @@ class Sizing {
         blueprint_(blueprint_of(checkpoint_->architecture())),
         plan_(plan_precision(options_, *checkpoint_, true)) {}
 
+  size_t working_bytes(bool sm90) const {
+    DeviceChoice device = device_;
+    device.sm90 = sm90;
+    const Split split = split_of(blueprint_);
+    const StateLayout layout = state_layout(blueprint_, split.own(), device.precision, plan_.fp8_kv);
+    return MemoryBudget(*checkpoint_, options_, device, plan_, split, layout, 0).gpu_working_bytes();
+  }
+
   double weight_gib() const { return static_cast<double>(weight_bytes(split_of(blueprint_))) / (1 << 30); }
 
   std::string cell(int tokens) const {
@@ -57,6 +65,13 @@ class Sizing {
   Blueprint blueprint_;
   PrecisionPlan plan_;
 };
+
+TEST(Sizing, Sm90sKernelsNeedRoomToWidenTheLargestNarrowMatrix) {
+  const Sizing narrow("llama3_8b", Precision::kNvfp4, KvPrecision::kBf16);
+  EXPECT_EQ(narrow.working_bytes(true) - narrow.working_bytes(false), size_t{2} * 14336 * 4096 * 2);
+  const Sizing wide("llama3_8b", Precision::kBf16, KvPrecision::kBf16);
+  EXPECT_EQ(wide.working_bytes(true), wide.working_bytes(false));
+}
 
 TEST(Sizing, TheManualsTableIsTheEnginesOwn) {
   std::string table;
