@@ -21,6 +21,7 @@ add_library(replisome_formats
   bench/load_plan.cpp
   bench/load_results.cpp
   io/bases.cpp
+  io/fasta_reader.cpp
   io/file.cpp
   io/input_file.cpp
   io/line_reader.cpp

@@ -1,6 +1,6 @@
 # The commands score, embed and variants. Its many small files share their slow headers.
 add_library(replisome_analysis STATIC
-  analysis.cpp cells.cpp digest.cpp embed.cpp embed_jsonl.cpp embed_safetensors.cpp fasta_index.cpp fasta_reader.cpp
+  analysis.cpp cells.cpp digest.cpp embed.cpp embed_jsonl.cpp embed_safetensors.cpp fasta_index.cpp
   progress.cpp reference.cpp result_file.cpp run_options.cpp run_record.cpp score.cpp score_format.cpp sections.cpp
   sequences.cpp site.cpp table_row.cpp variant_format.cpp variants.cpp vcf_reader.cpp)
 target_include_directories(replisome_analysis SYSTEM PRIVATE ${HTSLIB_HEADERS})

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "cli/analysis/fasta_reader.h"
 #include "cli/io/bases.h"
+#include "cli/io/fasta_reader.h"
 #include "cli/io/text.h"
 #include "engine/common/errors.h"
 

@@ -85,9 +85,7 @@ bool Sequences::next_record(Sequence& sequence) {
   }
   check_dna(sequence.text);
   check_length(dropped + std::ssize(sequence.text));
-  if (records_->tag_is_ambiguous()) {
-    throw BadRecord("a species tag wraps at a blank, which may or may not belong to it; put the tag on one line");
-  }
+  if (records_->tag_is_ambiguous()) throw BadRecord(std::string(FastaReader::kAmbiguousTag));
   if (!rules_.if_tagged.empty() && sequence.text.find(kTagBar) != std::string::npos) throw BadRecord(rules_.if_tagged);
   return true;
 }

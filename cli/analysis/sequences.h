@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "cli/analysis/fasta_reader.h"
 #include "cli/analysis/reference.h"
+#include "cli/io/fasta_reader.h"
 
 namespace replisome::cli::analysis {
 

@@ -8,6 +8,6 @@
 namespace replisome::cli {
 
 /// Reads from the current line, which begins the first record, to the end.
-std::vector<Prompt> read_fasta_prompts(LineReader& lines);
+std::vector<Prompt> read_fasta_prompts(LineReader lines);
 
 }  // namespace replisome::cli

@@ -23,7 +23,7 @@ std::vector<Prompt> read_prompt_file(const std::string& path) {
   if (first != '>' && first != '{') {
     lines.fail(fmt::format(R"(expected FASTA (>name) or JSONL ({{"prompt": ...}}), found {})", excerpt(lines.line())));
   }
-  std::vector<Prompt> prompts = first == '>' ? read_fasta_prompts(lines) : read_jsonl_prompts(lines);
+  std::vector<Prompt> prompts = first == '>' ? read_fasta_prompts(std::move(lines)) : read_jsonl_prompts(lines);
   for (size_t i = 0; i < prompts.size(); ++i) {
     if (prompts[i].id.empty()) prompts[i].id = std::to_string(i);
   }

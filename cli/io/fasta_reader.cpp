@@ -1,4 +1,4 @@
-#include "cli/analysis/fasta_reader.h"
+#include "cli/io/fasta_reader.h"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,9 @@
 #include "cli/io/bases.h"
 #include "cli/io/text.h"
 
-namespace replisome::cli::analysis {
+namespace replisome::cli {
 
-FastaReader::FastaReader(const InputFile& file) : lines_(file) {
+FastaReader::FastaReader(const InputFile& file) : lines_(file), piece_bytes_(size_t{1} << 20) {
   advance();
   while (line_begins_with(';') || line_begins_with('#')) skip_line();
   if (ended_) file.fail("the file has no records");
@@ -19,7 +19,10 @@ FastaReader::FastaReader(const InputFile& file) : lines_(file) {
   }
 }
 
-void FastaReader::advance() { ended_ = !lines_.next(size_t{1} << 20); }
+void FastaReader::advance() {
+  ended_ = !lines_.next(piece_bytes_);
+  piece_is_taken_ = false;
+}
 
 void FastaReader::skip_line() {
   do advance();
@@ -43,23 +46,28 @@ bool FastaReader::next_record() {
 }
 
 bool FastaReader::append_piece(std::string& text) {
+  if (piece_is_taken_) advance();
   while (!in_tag_ && line_begins_with(';')) skip_line();
   if (ended_ || line_begins_with('>')) return false;
 
   const std::string_view piece = lines_.line();
   const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+  piece_is_taken_ = true;
+  first_stray_.reset();
   if (!in_tag_ && std::all_of(piece.begin(), piece.end(), is_letter)) {
     text += piece;
   } else {
     if (in_tag_ && lines_.begins_line() && is_blank(piece.front())) tag_is_ambiguous_ = true;
-    for (const char c : piece) {
+    for (size_t i = 0; i < piece.size(); ++i) {
+      const char c = piece[i];
       if (c == kTagBar) in_tag_ = !in_tag_;
-      if (in_tag_ || !is_blank(c)) text += c;
+      if (!in_tag_ && is_blank(c)) continue;
+      text += c;
+      if (!first_stray_ && !in_tag_ && c != kTagBar && !is_letter(c)) first_stray_ = i;
     }
     if (in_tag_ && lines_.ends_line() && is_blank(piece.back())) tag_is_ambiguous_ = true;
   }
-  advance();
   return true;
 }
 
-}  // namespace replisome::cli::analysis
+}  // namespace replisome::cli
