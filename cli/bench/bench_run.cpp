@@ -10,6 +10,7 @@
 #include "actors/process_usage.h"
 #include "cli/bench/bench_prompts.h"
 #include "cli/bench/comparison.h"
+#include "cli/bench/timing_doubt.h"
 #include "engine/common/errors.h"
 #include "engine/engine.h"
 #include "engine/state/layout.h"
@@ -227,7 +228,10 @@ class Bench {
       run.memory = {step_bytes * run.tokens_per_s / sequences, (std::exchange(before, after) + after) / 2};
       run.arithmetic = {(info().decode_flops + info().attention_flops * length) * run.tokens_per_s, matrix_ceiling()};
     }
-    return median_of(rounds);
+    const BenchCase median = median_of(rounds);
+    const double seconds = 1.0 * sequences * plan_.decode_tokens / median.tokens_per_s;
+    if (const auto doubt = doubt_about_decode(sequences, seconds)) spdlog::warn("{}", *doubt);
+    return median;
   }
 
   /// Times the steps of the last sequence to start, while the others all run beside it.

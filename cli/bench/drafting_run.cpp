@@ -9,6 +9,7 @@
 
 #include "cli/bench/bench_prompts.h"
 #include "cli/bench/comparison.h"
+#include "cli/bench/timing_doubt.h"
 #include "cli/prompts/generate_plan.h"
 #include "engine/common/errors.h"
 #include "engine/engine.h"
@@ -111,6 +112,11 @@ class DraftingRun {
         throw engine::InputError("every output ended in its first step; give more --decode-tokens, or --ignore-eos");
       }
     }
+    const auto seconds_of = [](const DraftingRound& round) {
+      return std::min(round.drafting.batch_seconds, round.plain.value_or(round.drafting).batch_seconds);
+    };
+    const double seconds = seconds_of(median_by(measured.rounds, seconds_of)) * sequences / per_round;  // of a batch
+    if (const auto doubt = doubt_about_decode(sequences, seconds)) spdlog::warn("{}", *doubt);
     return measured;
   }
 

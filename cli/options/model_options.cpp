@@ -133,6 +133,7 @@ std::vector<std::string> ModelOptions::files() const {
 engine::DeviceChoice ModelOptions::settle_device() {
   engine::DeviceChoice device = engine::choose_device(engine);
   engine.device = device.gpu ? engine::Device::kCuda : engine::Device::kCpu;
+  if (!device.gpu) engine.cuda_isa = engine::CudaIsa::kAuto;  // the warning has been given
   return device;
 }
 

@@ -83,6 +83,7 @@ DeviceChoice choose_device(const EngineOptions& options) {
   device.deterministic = options.deterministic;
   device.graphs = device.gpu && options.cuda_graphs;
   device.sm90 = device.gpu && options.cuda_isa == CudaIsa::kSm90;
+  if (!device.gpu && options.cuda_isa != CudaIsa::kAuto) spdlog::warn("--cuda-isa has no effect on the CPU");
   device.split = options.tensor_parallel > 1;
   device.prefill_chunk = options.prefill_chunk.value_or(device.gpu ? 4096 : 512);
   device.max_batch = options.max_batch.value_or(device.gpu ? 128 : 32);

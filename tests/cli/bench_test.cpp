@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/bench/timing_doubt.h"
 #include "tests/cli/process.h"
 
 // The figures are timings, so these tests check only how they relate.
@@ -40,6 +41,11 @@ TEST(Bench, PrintsATable) {
   EXPECT_THAT(run_replisome(kShortBench).out,
               ::testing::ContainsRegex("prefill +1 +300 +[0-9.]+ +[0-9.]+ GFLOP/s +[0-9.]+ GFLOP/s +[0-9]+%\n"
                                        "decode +1 +54 +[0-9.]+ +[0-9.]+ G[A-Z]+/s +[0-9.]+ G[A-Z]+/s +[0-9]+%\n"));
+}
+
+TEST(Bench, DoubtsADecodeThatATimeSliceCouldHide) {
+  EXPECT_THAT(doubt_about_decode(8, 0.0003).value_or(""), ::testing::HasSubstr("8 sequences was timed over 0.3 ms"));
+  EXPECT_EQ(doubt_about_decode(1, 0.17), std::nullopt);
 }
 
 TEST(Bench, RefusesWhatItCouldNotMeasure) {

@@ -43,6 +43,10 @@ TEST(OnCuda, Sm90sOwnKernelsGenerateAsTheCpuDoesAndNeedThatGpu) {
   const Outcome elsewhere = run_on_executor(generate, {"CAPABILITY=100"});
   EXPECT_EQ(elsewhere.status, 2);
   EXPECT_THAT(elsewhere.err, HasSubstr("--cuda-isa sm90 needs an sm_90, and host executor is sm_100"));
+  const Outcome on_cpu = run_on_executor(generate + Arguments{"--device", "cpu"});
+  EXPECT_EQ(on_cpu.status, 0);
+  EXPECT_THAT(on_cpu.err, HasSubstr("--cuda-isa has no effect on the CPU"));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("has no effect")));
 }
 
 TEST(OnCuda, AutoSaysWhyItTakesTheCpu) {
