@@ -9,7 +9,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class FollowLinks(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         files = build_data["force_include"]
-        for name in ("LICENSE", "README.md", "src/replisome/replisome.capnp"):
+        for name in ("LICENSE", "src/replisome/replisome.capnp"):
             link = Path(self.root, name)
             files.pop(str(link), None)
             files[str(link.resolve())] = name

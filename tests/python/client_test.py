@@ -220,3 +220,10 @@ def test_a_stream_outlives_the_last_name_for_its_client(exact_demo):
 def test_the_documented_example_runs(exact_demo, capsys):
     exec(documented_examples()[0].replace("127.0.0.1:7410", exact_demo.address), {})
     assert "(128,)\nA " in capsys.readouterr().out
+
+
+def test_the_example_in_the_packages_description_runs(exact_demo, capsys):
+    exec(documented_examples("sdk/python/README.md")[0].replace("127.0.0.1:7410", exact_demo.address), {})
+    completion, score = capsys.readouterr().out.split()
+    assert len(completion) == 60
+    assert float(score) < 0

@@ -65,7 +65,7 @@ def test_a_wheel_works_with_only_its_dependencies(tmp_path, venv, through_sdist)
 @pytest.mark.slow
 def test_pip_installs_it_from_a_git_url(tmp_path, venv):
     repository = tmp_path / "repository"
-    for folder in ("sdk/python", "schemas", "docs"):
+    for folder in ("sdk/python", "schemas"):
         shutil.copytree(ROOT / folder, repository / folder, symlinks=True)
     shutil.copy(ROOT / "LICENSE", repository)
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):

@@ -46,5 +46,5 @@ def run_python(script, *arguments, python=sys.executable, **options):
     return done.stdout
 
 
-def documented_examples():
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/python-sdk.md").read_text(), re.DOTALL)
+def documented_examples(page="docs/python-sdk.md"):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
