@@ -107,7 +107,7 @@ def cluster(program: str, roles: tuple[str, str], *worker_options: object) -> It
 
 def streams(options: argparse.Namespace) -> None:
     """Each process's resident memory after each wave of streams, which all start at once and are all handed off."""
-    engine = ["--max-batch", options.streams, "--cache-size", options.cache_size]
+    engine = ["--max-batch", options.streams, "--cache-size", options.cache_size, "--cpu-isa", options.cpu_isa]
     lengths = {"prompt_tokens": options.prompt_tokens, "new_tokens": options.new_tokens}
     with cluster(options.program, ("prefill", "decode"), *engine) as split, ThreadPoolExecutor(1) as background:
         prefill, decode = split.workers
@@ -180,7 +180,7 @@ def layouts(options: argparse.Namespace) -> None:
         shown = ("seconds", "handed_off", "most_at_once", "first_token_ms", "inter_token_ms", "goodput")
         report(layout=layout, chunk=chunk, **{name: result[name] for name in shown})
 
-    model = ["--model", options.model]
+    model = ["--model", options.model, "--cpu-isa", options.cpu_isa]
     with cluster(options.program, ("prefill", "decode"), *model, "--prefill-chunk", options.chunk) as split:
         brief = ["--batch", 1, "--decode-prompt-tokens", 1, "--decode-tokens", 2, "--rounds", 1]
         capacity = split.ask("bench", "--prefill-tokens", options.prompt_tokens, *brief)["prefill"][0]["tokens_per_s"]
@@ -195,6 +195,7 @@ def layouts(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default=str(ROOT / "build/bin/replisome"), help="relay_load must lie beside it")
+    parser.add_argument("--cpu-isa", default="auto", help="of the workers")
     choices = parser.add_subparsers(required=True)
     add = {}
     for benchmark in (streams, relay, layouts):
