@@ -21,4 +21,5 @@ file(GLOB self_tests CONFIGURE_DEPENDS self_test/*.cpp)
 replisome_test(executor_self_test SOURCES ${self_tests} LIBRARIES replisome_checks replisome_cuda_on_host)
 target_compile_definitions(executor_self_test PRIVATE REPLISOME_SOURCES="${PROJECT_SOURCE_DIR}")
 target_include_directories(executor_self_test BEFORE PRIVATE include)
+target_compile_options(executor_self_test PRIVATE -Wno-unknown-pragmas)  # it includes kernels' headers
 set_source_files_properties(self_test/kernels.cpp PROPERTIES COMPILE_OPTIONS "${device_options}")
