@@ -3,9 +3,11 @@ pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET kissfft-float)
 # Each instruction set's file is built with its own flags; isa.cpp chooses among them at run time.
 add_library(replisome_isas OBJECT cpu/simd/isa_portable.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  target_sources(replisome_isas PRIVATE cpu/simd/isa_avx2.cpp cpu/simd/isa_avx512.cpp cpu/simd/isa_avx512f.cpp)
+  target_sources(replisome_isas PRIVATE
+    cpu/simd/fp8_row_zen3.cpp cpu/simd/isa_avx2.cpp cpu/simd/isa_avx512.cpp cpu/simd/isa_avx512f.cpp)
   set(avx512_flags -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
-  set_source_files_properties(cpu/simd/isa_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(cpu/simd/fp8_row_zen3.cpp cpu/simd/isa_avx2.cpp
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(cpu/simd/isa_avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512_flags};-mavx512bf16")
   set_source_files_properties(cpu/simd/isa_avx512f.cpp PROPERTIES COMPILE_OPTIONS "${avx512_flags}")
 endif()

@@ -1,5 +1,7 @@
 #include "kernels/cpu/isa.h"
 
+#include "kernels/cpu/simd/fp8_row_zen3.h"
+
 namespace replisome::kernels::cpu {
 
 std::vector<const Isa*> supported_isas() {
@@ -18,8 +20,15 @@ std::vector<const Isa*> supported_isas() {
     if (__builtin_cpu_supports("avx512bf16")) isas.push_back(&kAvx512);
     isas.push_back(&kAvx512f);
   }
+  static const Isa kAvx2OnZen3 = [] {
+    Isa isa = kAvx2;
+    isa.products.multiply = multiply_on_zen3;
+    return isa;
+  }();
   // F16C is older than both.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isas.push_back(&kAvx2);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    isas.push_back(__builtin_cpu_is("amdfam19h") ? &kAvx2OnZen3 : &kAvx2);
+  }
 #endif
   isas.push_back(&kPortable);
   return isas;

@@ -49,4 +49,11 @@ constexpr size_t kPanelOverread = 3;
   return (inputs / weights_in_word(format) * sizeof(uint32_t) + scales) * width;
 }
 
+/// For `panels` that are read side by side, each with `bytes_left`: how far on lies what is read `ahead` bytes later.
+/// Past their ends, that is in the next such group.
+[[gnu::always_inline]] constexpr size_t distance_ahead(size_t ahead, size_t bytes_left, int panels,
+                                                       size_t panel_bytes) {
+  return ahead < bytes_left ? ahead : ahead + (panels - 1) * panel_bytes;
+}
+
 }  // namespace replisome::kernels::cpu

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/check/linear_case.h"
 #include "kernels/cpu/quantize.h"
@@ -79,6 +80,26 @@ TEST_P(NarrowLinear, HasThoseBitsWithManyPanelsATask) {
       const std::vector<float> input = random.normal(rows * 48);
       EXPECT_TRUE(output_of(*backend, *narrow, input, rows, 4016) == output_of(*backend, *wide, input, rows, 4016))
           << name_of(format) << " at " << rows;
+    }
+  }
+}
+
+TEST_P(NarrowLinear, OneRowOfAnySizeHasTheBitsThatItHasBesideAnother) {
+  constexpr int kOutputs = 112;
+  Random random(5);
+  for (const ElementType precision : testing::kPrecisions) {
+    const auto backend = make_backend(precision, 1);
+    for (const int inputs : {64, 24576, 24592}) {
+      const auto matrix = backend->pack_narrow(random_codes(random, WeightFormat::kFp8, kOutputs, inputs));
+      // From subnormal values to overflowing sums, and on both sides of 2^16, from which Zen 3 takes another kernel.
+      for (const float largest : {0x1p-127F, 0x1p-125F, 0x1p-110F, 0x1.fep15F, 0x1p16F, 0x1p60F, 0x1p127F}) {
+        std::vector<float> input(2 * inputs);
+        for (float& value : input) value = largest / 64 * static_cast<float>(random.between(-63, 63));
+        input[random.between(0, inputs - 1)] = largest;
+        const std::vector<float> alone = output_of(*backend, *matrix, input, 1, kOutputs);
+        const std::vector<float> together = output_of(*backend, *matrix, input, 2, kOutputs);
+        EXPECT_EQ(std::memcmp(alone.data(), together.data(), kOutputs * sizeof(float)), 0) << largest << " " << inputs;
+      }
     }
   }
 }

@@ -12,14 +12,17 @@ REPLISOME_INLINE constexpr float raised_e2m1(size_t code) {
   return kMagnitudes[code % 8] * (code < 8 ? kE2m1Raising : -kE2m1Raising);
 }
 
+/// The hardware's prefetcher alone falls behind a loop that has this much to do.
+constexpr size_t kCodesAheadBytes = 2048;
+
 /// Calls use(vector, k, values) for one block of kPanels panels side by side, in the order of the inputs. The values
-/// are the weights of the inputs from k on, as many as a word holds.
+/// are the weights of the inputs from k on, as many as a word holds. It prefetches `ahead` bytes on.
 template <class S, PanelFormat kFormat, int kPanels, class Use>
-REPLISOME_INLINE void widen_block(const std::byte* block, size_t panel_bytes, int inputs, const Use& use) {
+REPLISOME_INLINE void widen_block(const std::byte* block, size_t panel_bytes, size_t ahead, int inputs,
+                                  const Use& use) {
   constexpr int kCodes = weights_in_word(kFormat);
   constexpr int kVectors = S::kTileVectors;
   constexpr int kStepLines = divide_up(kVectors * sizeof(Words<S>), 64);
-  constexpr size_t kAheadBytes = 2048;  // the hardware alone falls behind a loop that has this much to do
   Floats<S> scales[kPanels * kVectors];
   if constexpr (has_scales(kFormat)) {
     REPLISOME_UNROLL
@@ -35,7 +38,7 @@ REPLISOME_INLINE void widen_block(const std::byte* block, size_t panel_bytes, in
       const std::byte* codes = block + i / kVectors * panel_bytes + i % kVectors * sizeof(Words<S>);
       if (i % kVectors < kStepLines) {
         const uintptr_t line = bits_as<uintptr_t>(block) + i / kVectors * panel_bytes + i % kVectors * 64;
-        __builtin_prefetch(bits_as<const void*>(line + kAheadBytes));
+        __builtin_prefetch(bits_as<const void*>(line + ahead));
       }
       Floats<S> values[kCodes];
       if constexpr (kFormat == PanelFormat::kNvfp4) {
@@ -56,16 +59,17 @@ void widen_slice(const std::byte* codes, int inputs, uint32_t* columns) {
   constexpr int kBlock = block_inputs(kFormat);
   constexpr int kStep = kInputsPerStep<kOperands>;
   for (int first = 0; first < inputs; first += kBlock, codes += panel_bytes(kFormat, kBlock, kPanelWidth<S>)) {
-    widen_block<S, kFormat, 1>(codes, 0, smaller(kBlock, inputs - first), [&](int v, int k, const auto& values) {
-      for (int i = 0; i < weights_in_word(kFormat); i += kStep) {
-        uint32_t* to = columns + (first + k) / kStep * kPanelWidth<S> + i / kStep * kPanelWidth<S> + v * S::kLanes;
-        if constexpr (kStep == 2) {
-          store(to, paired<S>(values[i], values[i + 1]));
-        } else {
-          store(to, values[i]);
-        }
-      }
-    });
+    widen_block<S, kFormat, 1>(
+        codes, 0, kCodesAheadBytes, smaller(kBlock, inputs - first), [&](int v, int k, const auto& values) {
+          for (int i = 0; i < weights_in_word(kFormat); i += kStep) {
+            uint32_t* to = columns + (first + k) / kStep * kPanelWidth<S> + i / kStep * kPanelWidth<S> + v * S::kLanes;
+            if constexpr (kStep == 2) {
+              store(to, paired<S>(values[i], values[i + 1]));
+            } else {
+              store(to, values[i]);
+            }
+          }
+        });
   }
 }
 
@@ -98,7 +102,8 @@ template <class S, Operands kOperands, PanelFormat kFormat, int kRows, int kPane
       }
     };
     for (int left = task.inputs; left > 0; left -= kBlock, block += kBlockBytes, rows += kBlock / kStep) {
-      widen_block<S, kFormat, kPanels>(block, task.panel_bytes, smaller(kBlock, left), add);
+      const size_t ahead = distance_ahead(kCodesAheadBytes, left / kBlock * kBlockBytes, kPanels, task.panel_bytes);
+      widen_block<S, kFormat, kPanels>(block, task.panel_bytes, ahead, smaller(kBlock, left), add);
     }
     REPLISOME_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {

@@ -13,17 +13,19 @@ constexpr int kPanelWidth = S::kTileVectors* S::kLanes;
 template <class S, Operands kOperands, int kPanels>
 void multiply_one_row(const uint32_t* row, const uint32_t* panels, int panel_count, int steps, float* output) {
   constexpr int kWidth = kPanelWidth<S>;
+  constexpr size_t kStepBytes = kWidth * sizeof(uint32_t);
   constexpr size_t kAheadBytes = 1024;  // the hardware's prefetcher starts anew at each page and each short panel
   const size_t panel_words = static_cast<size_t>(steps) * kWidth;
   for (; panel_count >= kPanels; panel_count -= kPanels, panels += kPanels * panel_words) {
     Floats<S> sums[kPanels][1][S::kTileVectors] = {};
     for (int step = 0; step < steps; ++step) {
+      const size_t ahead = distance_ahead(kAheadBytes, (steps - step) * kStepBytes, kPanels, steps * kStepBytes);
       REPLISOME_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
         const uint32_t* columns = panels + panel * panel_words + step * kWidth;
         REPLISOME_UNROLL
-        for (size_t line = 0; line < kWidth * sizeof(uint32_t); line += 64) {
-          __builtin_prefetch(bits_as<const void*>(bits_as<uintptr_t>(columns) + kAheadBytes + line));
+        for (size_t line = 0; line < kStepBytes; line += 64) {
+          __builtin_prefetch(bits_as<const void*>(bits_as<uintptr_t>(columns) + ahead + line));
         }
         multiply_step<S, kOperands>(sums[panel], row + step * kRowWordsPerStep<kOperands>, 0, columns);
       }
