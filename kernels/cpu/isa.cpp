@@ -1,6 +1,6 @@
 #include "kernels/cpu/isa.h"
 
-#include "kernels/cpu/simd/fp8_row_zen3.h"
+#include "kernels/cpu/fp8_row_zen3.h"
 
 namespace replisome::kernels::cpu {
 

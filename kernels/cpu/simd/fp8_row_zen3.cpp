@@ -3,7 +3,7 @@
 // A code's fields, shifted into those of a float, make its value times 2^-120, which is subnormal if the code is. Zen 3
 // multiplies subnormals at full speed, as Intel's cores do not. The row is raised to match, so each product, and so
 // each bit of each sum, is that of AVX2's kernel.
-#include "kernels/cpu/simd/fp8_row_zen3.h"
+#include "kernels/cpu/fp8_row_zen3.h"
 
 #include <immintrin.h>
 
