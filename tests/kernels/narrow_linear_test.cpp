@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/check/linear_case.h"
 #include "kernels/cpu/quantize.h"
@@ -98,7 +97,9 @@ TEST_P(NarrowLinear, OneRowOfAnySizeHasTheBitsThatItHasBesideAnother) {
         input[random.between(0, inputs - 1)] = largest;
         const std::vector<float> alone = output_of(*backend, *matrix, input, 1, kOutputs);
         const std::vector<float> together = output_of(*backend, *matrix, input, 2, kOutputs);
-        EXPECT_EQ(std::memcmp(alone.data(), together.data(), kOutputs * sizeof(float)), 0) << largest << " " << inputs;
+        EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(alone).first(kOutputs)),
+                                       std::as_bytes(std::span(together).first(kOutputs))))
+            << inputs << " inputs up to " << largest;
       }
     }
   }
