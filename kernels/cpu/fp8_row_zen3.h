@@ -4,7 +4,7 @@
 
 namespace replisome::kernels::cpu {
 
-/// kAvx2's Products::multiply, with the same bits. It runs wherever that does, but is faster only on AMD's cores.
-void multiply_on_zen3(const MultiplyPanels& task);
+/// kAvx2's Products::multiply, with the same bits. It runs wherever that does, and is faster on Zen 3.
+extern const decltype(Products::multiply) kMultiplyOnZen3;
 
 }  // namespace replisome::kernels::cpu

@@ -22,7 +22,7 @@ std::vector<const Isa*> supported_isas() {
   }
   static const Isa kAvx2OnZen3 = [] {
     Isa isa = kAvx2;
-    isa.products.multiply = multiply_on_zen3;
+    isa.products.multiply = kMultiplyOnZen3;
     return isa;
   }();
   // F16C is older than both.

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <span>
 
 #include "kernels/check/linear_case.h"
+#include "kernels/cpu/fp8_row_zen3.h"
 #include "kernels/cpu/quantize.h"
 #include "tests/kernels/on_each_isa.h"
 
@@ -86,8 +88,12 @@ TEST_P(NarrowLinear, HasThoseBitsWithManyPanelsATask) {
 TEST_P(NarrowLinear, OneRowOfAnySizeHasTheBitsThatItHasBesideAnother) {
   constexpr int kOutputs = 112;
   Random random(5);
+  cpu::Isa isa = *GetParam();
+#ifdef __x86_64__
+  if (isa.name == std::string("avx2")) isa.products.multiply = cpu::kMultiplyOnZen3;  // on any such processor
+#endif
   for (const ElementType precision : testing::kPrecisions) {
-    const auto backend = make_backend(precision, 1);
+    const auto backend = cpu::make_cpu_backend({&isa, 1, precision, 2});
     for (const int inputs : {64, 24576, 24592}) {
       const auto matrix = backend->pack_narrow(random_codes(random, WeightFormat::kFp8, kOutputs, inputs));
       // From subnormal values to overflowing sums, and on both sides of 2^16, from which Zen 3 takes another kernel.

@@ -73,8 +73,6 @@ struct Sums {
   for (size_t v = 0; v < kVectors; ++v) sums[v].store(output + v * kLanes, output + kWidth + v * kLanes);
 }
 
-}  // namespace
-
 void multiply_on_zen3(const MultiplyPanels& task) {
   float raised[kMostInputs];
   const bool suits = task.row_count == 1 && task.weights == PanelFormat::kFp8 && task.format != RowFormat::kHopper &&
@@ -91,5 +89,9 @@ void multiply_on_zen3(const MultiplyPanels& task) {
   _mm_setcsr(mode);
   if (left.panel_count > 0) kAvx2.products.multiply(left);
 }
+
+}  // namespace
+
+constinit const decltype(Products::multiply) kMultiplyOnZen3 = multiply_on_zen3;
 
 }  // namespace replisome::kernels::cpu
