@@ -12,7 +12,8 @@ Text = str | bytes | SupportsBytes  # such as Biopython's Seq
 Item = TypeVar("Item")
 
 BASES = b"ACGTRYSWKMBDHVNacgtryswkmbdhvn"
-_DNA = re.compile(b"(?:[" + BASES + rb"]++|\|[^|]*+\|)*+")
+# Not repeated as a possessive group, which Debian 12's Python 3.11.2 ends in the wrong place.
+_BASES_OR_TAG = re.compile(b"[" + BASES + rb"]+|\|[^|]*\|")
 
 
 def as_bytes(text: Text) -> bytes:
@@ -40,7 +41,9 @@ def each(items: Iterable[Item]) -> Iterable[Item]:
 def as_dna(text: Text) -> bytes:
     """IUPAC's codes and |species tags|, as the commands take. Anything else would get a score that means nothing."""
     sequence = as_bytes(text)
-    valid = match.end() if (match := _DNA.match(sequence)) else 0
+    valid = 0
+    while match := _BASES_OR_TAG.match(sequence, valid):
+        valid = match.end()
     if valid == len(sequence):
         return sequence
     rest = sequence[valid:].partition(b"|")[0]
