@@ -97,7 +97,7 @@ TEST_P(Ending, ByTheDecodeWorkersEnd) {
   const std::string lost = decode.node->address();
   decode.node.reset();
   EXPECT_THAT(error_of(stream), Is(ErrorCode::kWorkerFailure, "lost the decode worker at " + lost));
-  EXPECT_FALSE(coordinator->ready());
+  wait_until("the coordinator is not ready", [&] { return !coordinator->ready(); });  // published after the error
   expect_idle();
 }
 
