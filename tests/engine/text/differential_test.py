@@ -26,9 +26,12 @@ def assert_equal_ids(path, texts):
 
 
 @pytest.fixture(params=["gpt2", "llama3", "smollm2", "flags", "characters", REAL])
-def path(request):
-    name = request.param
-    return hf_hub_download(name, "tokenizer.json") if name == REAL else FIXTURES / f"{name}.json"
+def path(request, monkeypatch):
+    if request.param != REAL:
+        return FIXTURES / f"{request.param}.json"
+    # The package read the variable when it was imported.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    return hf_hub_download(REAL, "tokenizer.json")
 
 
 def test_varied_texts(path):
